@@ -121,7 +121,7 @@ def test_no_flipped_bit_gets_through(result, tmp_path):
 
 def test_format_version_1_still_opens():
     """Never write this file again: it stands for those that users have."""
-    old = jb.load(Path(__file__).with_name("format_1.nc"))
+    old = jb.load(Path(__file__).parents[1] / "format_1" / "result.nc")
     assert old.regret.dims == ("agent", "force", "instance", "trial", "t")
     final = old.regret.sel(instance="high", trial=1, t=4)
     assert final.values.tolist() == [[8, 12], [16, 16]]
