@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import llvmlite.binding as llvm
 
-from jaxbandit.engine.batch import core_count
-from jaxbandit.engine.fused.cpu import host_target
+from jaxbandit.compiler.cpu import host_target
+from jaxbandit.machine import core_count
 
 
 def seconds(work: Callable[[], Any]) -> float:

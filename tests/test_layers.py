@@ -7,7 +7,8 @@ import jaxbandit
 
 PACKAGE = Path(jaxbandit.__file__).parent
 LAYERS = [
-    *("fields", "numerics", "protocol", "estimation", "actions", "problems", "agents", "envs"),
+    *("machine", "fields", "numerics", "elementary", "compiler"),
+    *("protocol", "estimation", "actions", "problems", "agents", "envs"),
     *("instances", "theory", "engine", "experiment", "plot", "data", "live", "testing"),
     *("reproduce", "cli", "__main__", "__init__"),
 ]
@@ -34,4 +35,4 @@ def test_each_layer_imports_only_earlier_ones():
 
 def test_the_engines_know_no_algorithm():
     used = {part for path in PACKAGE.glob("engine/**/*.py") for part in imports(path)}
-    assert used <= {"engine", "protocol", "fields", "numerics"}
+    assert used <= {"engine", "protocol", *LAYERS[: LAYERS.index("protocol")]}

@@ -2,10 +2,7 @@
 
 import abc
 import dataclasses
-import functools
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
 
 import jax
@@ -115,20 +112,3 @@ def device_bytes() -> int:
     """`Engine.working_bytes` on JAX's devices: a safe share of each one's memory, up to 1 GB."""
     limits = [(device.memory_stats() or {}).get("bytes_limit") for device in jax.local_devices()]
     return sum(min(limit // 16, 1 << 30) if limit else _HOST_BYTES for limit in limits)
-
-
-def core_count() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def on_all_cores(work: Callable[[Any], Any], parts: list[Any]) -> list[Any]:
-    """`work(part)` for each part, on threads. Compiled code releases the interpreter's lock."""
-    if len(parts) == 1:
-        return [work(parts[0])]
-    return list(_pool().map(work, parts))
-
-
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(core_count())

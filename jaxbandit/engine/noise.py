@@ -6,20 +6,15 @@ so a float64 run faces the same noise.
 """
 
 import enum
-import functools
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandit.engine.series import log_of_normal_number, polynomial
+from jaxbandit.elementary import Words, log_of_normal_number, polynomial, threefry
 from jaxbandit.protocol import Draws, Noise
 
-Words = tuple[Array, Array]
-
-_ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 # Keys get Threefry's default of 20 rounds. Draws get 13, from which on its authors know of no
 # statistical flaw, because the generator is a fifth of a small problem's time.
 DRAW_ROUNDS = 13
@@ -34,23 +29,6 @@ class Stream(enum.IntEnum):
     ENVIRONMENT = 0
     AGENT = 1
     INIT = 2
-
-
-@functools.partial(jax.jit, static_argnames="rounds")
-def threefry(key: Words, counter: Words, rounds: int = 20) -> Words:
-    """Threefry-2x32 (Salmon et al., 2011), on arrays of one shape or scalars."""
-    keys = (*key, lax.bitwise_xor(lax.bitwise_xor(*key), _u32(0x1BD11BDA)))
-    low, high = lax.add(counter[0], keys[0]), lax.add(counter[1], keys[1])
-    for done in range(1, rounds + 1):
-        bits = _ROTATIONS[(done - 1) % 8]
-        low = lax.add(low, high)
-        left = lax.shift_left(high, _u32(bits))
-        right = lax.shift_right_logical(high, _u32(32 - bits))
-        high = lax.bitwise_xor(lax.bitwise_or(left, right), low)
-        if done % 4 == 0:
-            low = lax.add(low, keys[done // 4 % 3])
-            high = lax.add(high, lax.add(keys[(done // 4 + 1) % 3], _u32(done // 4)))
-    return low, high
 
 
 def trial_key(seed: Array, instance: Array, trial: Array) -> Words:

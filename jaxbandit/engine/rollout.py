@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 
 from jaxbandit.engine import trial as one_trial
-from jaxbandit.engine.fused.callback import fuse
-from jaxbandit.engine.fused.engine import loop_ahead
+from jaxbandit.engine.callback import fuse
+from jaxbandit.engine.fused import loop_ahead
 from jaxbandit.engine.tuning import blocked_loop
 from jaxbandit.engine.user_code import stamped
 from jaxbandit.fields import choose, whole

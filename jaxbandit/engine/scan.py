@@ -9,9 +9,10 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxbandit.engine import trial
-from jaxbandit.engine.batch import Batch, Engine, core_count, device_bytes, on_all_cores
+from jaxbandit.engine.batch import Batch, Engine, device_bytes
 from jaxbandit.engine.precision import precision
 from jaxbandit.engine.tuning import blocked_loop
+from jaxbandit.machine import core_count, on_all_cores
 
 _advance = functools.partial(trial.advance, loop=blocked_loop)
 _CPU_TILE = 64

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import jax
 
-from jaxbandit.engine.batch import SEGMENTS, Batch, Engine, core_count
-from jaxbandit.engine.fused.cpu import ONE_TRIAL
-from jaxbandit.engine.fused.engine import CudaEngine, FusedEngine
-from jaxbandit.engine.fused.kernel import Kernel
-from jaxbandit.engine.fused.scopes import UnfusableError
+from jaxbandit.compiler.cpu import ONE_TRIAL
+from jaxbandit.compiler.kernel import Kernel
+from jaxbandit.compiler.scopes import UnfusableError
+from jaxbandit.engine.batch import SEGMENTS, Batch, Engine
+from jaxbandit.engine.fused import CudaEngine, FusedEngine
 from jaxbandit.engine.scan import ScanEngine
 from jaxbandit.fields import choose
+from jaxbandit.machine import core_count
 
 ENGINES = ("auto", "scan", "fused", "cuda")
 

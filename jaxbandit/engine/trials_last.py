@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandit.engine.program import Op, Program, Var, read, runs_at_most_once
+from jaxbandit.compiler.program import Op, Program, Var, read, runs_at_most_once
 
 # Up to this length, a sum or a look-up written out fuses with its neighbours.
 _SHORT = 4

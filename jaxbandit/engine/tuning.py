@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxbandit.engine.program import Var, read
+from jaxbandit.compiler.program import Var, read
 from jaxbandit.engine.trial import Carry, Inputs, Play
 from jaxbandit.engine.trials_last import evaluate, for_all_trials, value_of
 

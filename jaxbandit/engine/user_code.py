@@ -13,8 +13,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandit.compiler.program import read
 from jaxbandit.engine import trial
-from jaxbandit.engine.program import read
 from jaxbandit.engine.trial import Job, Version
 
 _checked: set[str] = set()

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import jaxbandit as jb
+from jaxbandit.compiler import cuda
 from jaxbandit.engine import trial, tuning
-from jaxbandit.engine.fused import cuda
-from jaxbandit.engine.fused.engine import CudaEngine, FusedEngine
+from jaxbandit.engine.fused import CudaEngine, FusedEngine
 from jaxbandit.engine.scan import ScanEngine
 from jaxbandit.engine.select import expected_seconds
-from tests.engine.simulator import simulated_card
+from tests.compiler.simulator import simulated_card
 from tests.replay import batch_of
 from tests.test_reference_agreement import off_axis
 

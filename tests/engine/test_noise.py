@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import jaxbandit as jb
 from jaxbandit.engine import noise
-from tests.engine.compare import fused
+from tests.compiler.compare import fused
 from tests.replay import replay
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxbandit as jb
-from jaxbandit.engine.fused import cpu
+from jaxbandit.compiler import cpu
 from jaxbandit.engine.select import select
 from tests.replay import batch_of
 from tests.test_reference_agreement import off_axis

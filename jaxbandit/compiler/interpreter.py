@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandit.engine.fused import array_rules, indexing
-from jaxbandit.engine.fused.memory import Arena, Buffer, Index, Position, Region, offset, store
-from jaxbandit.engine.fused.scopes import Code, UnfusableError
-from jaxbandit.engine.fused.tensors import Arrays, Tensor, is_small, regions_read
-from jaxbandit.engine.fused.values import Value, constant, counted_loop, loop, select, widen
-from jaxbandit.engine.program import Op, Program, Var, runs_at_most_once
+from jaxbandit.compiler import array_rules, indexing
+from jaxbandit.compiler.memory import Arena, Buffer, Index, Position, Region, offset, store
+from jaxbandit.compiler.program import Op, Program, Var, runs_at_most_once
+from jaxbandit.compiler.scopes import Code, UnfusableError
+from jaxbandit.compiler.tensors import Arrays, Tensor, is_small, regions_read
+from jaxbandit.compiler.values import Value, constant, counted_loop, loop, select, widen
 
 _RULES = array_rules.RULES | indexing.RULES
 LOOPS = ("while", "scan")

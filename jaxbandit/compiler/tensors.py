@@ -11,9 +11,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
-from jaxbandit.engine.fused.memory import Arena, Buffer, Index, Position, Region, offset, store
-from jaxbandit.engine.fused.scopes import Code, Scope
-from jaxbandit.engine.fused.values import (
+from jaxbandit.compiler.memory import Arena, Buffer, Index, Position, Region, offset, store
+from jaxbandit.compiler.scopes import Code, Scope
+from jaxbandit.compiler.values import (
     BOOL,
     I32,
     Value,

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import llvmlite.binding as llvm
 import numpy as np
 
-from jaxbandit.engine.fused.kernel import Kernel
-from jaxbandit.engine.fused.scopes import Target
+from jaxbandit.compiler.kernel import Kernel
+from jaxbandit.compiler.scopes import Target
 
 # One warp to a block, so that 10,000 trials still reach every multiprocessor.
 TARGET = Target(lanes=1, stride=32, has_c_library=False)

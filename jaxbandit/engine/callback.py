@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import custom_vmap
 
-from jaxbandit.engine.fused.engine import FusedEngine, plan_for
+from jaxbandit.engine.fused import FusedEngine, plan_for
 
 
 def fuse(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandit.engine.fused.ordering import schedule
-from jaxbandit.engine.fused.scopes import Code, Scope, UnfusableError
+from jaxbandit.compiler.ordering import schedule
+from jaxbandit.compiler.scopes import Code, Scope, UnfusableError
 
 BOOL, I32, I64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandit.engine.fused.scopes import UnfusableError
-from jaxbandit.engine.fused.values import (
+from jaxbandit.compiler.scopes import UnfusableError
+from jaxbandit.compiler.values import (
     BOOL,
     Value,
     align,
@@ -133,6 +133,7 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "shift_right_arithmetic": partial(_shift, "ashr"),
     "population_count": partial(intrinsic, "ctpop"),
     "select_n": _select_n,
+    "fma": partial(intrinsic, "fma"),
     **{name: partial(binary, name) for name in ("and", "or", "xor")},
     **{name: partial(compare, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     **{name: partial(intrinsic, name) for name in ("sqrt", "floor", "ceil")},

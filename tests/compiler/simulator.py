@@ -7,7 +7,7 @@ from unittest import mock
 
 import jax
 
-from jaxbandit.engine.fused import cpu, cuda
+from jaxbandit.compiler import cpu, cuda
 
 
 class SimulatedCard:

@@ -12,12 +12,11 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import jaxpr_as_fun
 
-from jaxbandit.engine import series
-from jaxbandit.engine.fused import linear_algebra
-from jaxbandit.engine.fused.interpreter import LOOPS, is_supported
-from jaxbandit.engine.fused.scopes import UnfusableError
-from jaxbandit.engine.noise import threefry
-from jaxbandit.engine.program import Op, Program, read
+from jaxbandit.compiler import linear_algebra, series
+from jaxbandit.compiler.interpreter import LOOPS, is_supported
+from jaxbandit.compiler.program import Op, Program, read
+from jaxbandit.compiler.scopes import UnfusableError
+from jaxbandit.elementary import threefry
 
 # Sorting compares all pairs, which beats a network only on short arrays.
 _LONGEST_SORT = 256

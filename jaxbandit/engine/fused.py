@@ -8,12 +8,12 @@ import jax
 import numpy as np
 from jax import Array, lax
 
+from jaxbandit.compiler import cpu, cuda
+from jaxbandit.compiler.expansions import lower
+from jaxbandit.compiler.kernel import Kernel, build
+from jaxbandit.compiler.scopes import Target, UnfusableError
 from jaxbandit.engine import trial
 from jaxbandit.engine.batch import SEGMENTS, Batch, Engine, device_bytes
-from jaxbandit.engine.fused import cpu, cuda
-from jaxbandit.engine.fused.expansions import lower
-from jaxbandit.engine.fused.kernel import Kernel, build
-from jaxbandit.engine.fused.scopes import Target, UnfusableError
 from jaxbandit.engine.scan import ScanEngine
 from jaxbandit.engine.trial import Carry, Inputs, Play, RoundInput
 

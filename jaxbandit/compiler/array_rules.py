@@ -7,12 +7,12 @@ from functools import partial
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbandit.engine.fused.arithmetic import ELEMENTWISE, WITH_PARAMETERS
-from jaxbandit.engine.fused.memory import Buffer, Index, Position, as_value, offset, store, strides
-from jaxbandit.engine.fused.scopes import UnfusableError
-from jaxbandit.engine.fused.tensors import UNROLLED_AXIS, Arrays, Shape, Tensor, is_small
-from jaxbandit.engine.fused.values import BOOL, Value, binary, constant, convert, widen
-from jaxbandit.engine.program import Op
+from jaxbandit.compiler.arithmetic import ELEMENTWISE, WITH_PARAMETERS
+from jaxbandit.compiler.memory import Buffer, Index, Position, as_value, offset, store, strides
+from jaxbandit.compiler.program import Op
+from jaxbandit.compiler.scopes import UnfusableError
+from jaxbandit.compiler.tensors import UNROLLED_AXIS, Arrays, Shape, Tensor, is_small
+from jaxbandit.compiler.values import BOOL, Value, binary, constant, convert, widen
 
 Rule = Callable[..., Tensor]
 _U64 = np.dtype(np.uint64)

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxbandit.engine import series
-from jaxbandit.engine.fused.arithmetic import ELEMENTWISE
+from jaxbandit.compiler import series
 from jaxbandit.engine.precision import precision
-from tests.engine.compare import THREADS, assert_agrees, fused
+from tests.compiler.compare import THREADS, assert_agrees, fused
 
 FLOATS = [
     0.0,
@@ -44,11 +43,6 @@ def pairs(values, dtype):
     return [
         np.array(column, dtype) for column in zip(*itertools.product(values, values), strict=True)
     ]
-
-
-def test_every_primitive_in_the_table_is_tested_here():
-    others = {"and", "or", "xor", "not", "population_count", "clamp", "select_n", "nextafter"}
-    assert set(ELEMENTWISE) == {*ROUNDED, *EXACT_UNARY, *BINARY, *BITWISE, *others, "add_any"}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

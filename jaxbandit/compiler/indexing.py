@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jax.lax import GatherScatterMode
 
-from jaxbandit.engine.fused.arithmetic import ELEMENTWISE, extreme
-from jaxbandit.engine.fused.array_rules import Rule
-from jaxbandit.engine.fused.memory import (
+from jaxbandit.compiler.arithmetic import ELEMENTWISE, extreme
+from jaxbandit.compiler.array_rules import Rule
+from jaxbandit.compiler.memory import (
     Buffer,
     Index,
     Position,
@@ -18,10 +18,10 @@ from jaxbandit.engine.fused.memory import (
     offset,
     store,
 )
-from jaxbandit.engine.fused.scopes import UnfusableError
-from jaxbandit.engine.fused.tensors import Arrays, Shape, Tensor
-from jaxbandit.engine.fused.values import BOOL, I32, Value, compare, constant, convert, select
-from jaxbandit.engine.program import Op
+from jaxbandit.compiler.program import Op
+from jaxbandit.compiler.scopes import UnfusableError
+from jaxbandit.compiler.tensors import Arrays, Shape, Tensor
+from jaxbandit.compiler.values import BOOL, I32, Value, compare, constant, convert, select
 
 # A small array is updated by comparing every position, while that takes no more steps than this.
 _MOST_COMPARISONS = 128

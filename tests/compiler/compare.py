@@ -3,10 +3,10 @@
 import jax
 import numpy as np
 
-from jaxbandit.engine.fused import cpu, cuda
-from jaxbandit.engine.fused.expansions import lower
-from jaxbandit.engine.fused.kernel import build
-from tests.engine.simulator import simulated_card
+from jaxbandit.compiler import cpu, cuda
+from jaxbandit.compiler.expansions import lower
+from jaxbandit.compiler.kernel import build
+from tests.compiler.simulator import simulated_card
 
 THREADS = cuda.TARGET
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxbandit.engine.fused import cpu
-from jaxbandit.engine.fused.scopes import Target, UnfusableError
-from tests.engine.compare import THREADS, assert_agrees, fused
+from jaxbandit.compiler import cpu
+from jaxbandit.compiler.scopes import Target, UnfusableError
+from tests.compiler.compare import THREADS, assert_agrees, fused
 
 LANES = 19
 

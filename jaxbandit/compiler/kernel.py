@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandit.engine.fused.interpreter import Interpreter
-from jaxbandit.engine.fused.memory import ALIGNMENT, Arena, Buffer, Region, stored_dtype
-from jaxbandit.engine.fused.scopes import Code, Target
-from jaxbandit.engine.program import Program
+from jaxbandit.compiler.interpreter import Interpreter
+from jaxbandit.compiler.memory import ALIGNMENT, Arena, Buffer, Region, stored_dtype
+from jaxbandit.compiler.program import Program
+from jaxbandit.compiler.scopes import Code, Target
 
 
 @dataclasses.dataclass(frozen=True)

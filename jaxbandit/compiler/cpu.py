@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import llvmlite.binding as llvm
 import numpy as np
 
-from jaxbandit.engine.batch import core_count, on_all_cores
-from jaxbandit.engine.fused.kernel import Kernel, aligned_bytes
-from jaxbandit.engine.fused.scopes import Target
+from jaxbandit.compiler.kernel import Kernel, aligned_bytes
+from jaxbandit.compiler.scopes import Target
+from jaxbandit.machine import core_count, on_all_cores
 
 # A thread packs, runs and unpacks this much at a time, so that it stays in the cache.
 _BYTES_PER_PART = 1 << 20

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxbandit.engine.fused.scopes import Code, Scope
-from jaxbandit.engine.fused.values import (
+from jaxbandit.compiler.scopes import Code, Scope
+from jaxbandit.compiler.values import (
     BOOL,
     I32,
     I64,

@@ -10,29 +10,11 @@ import numpy as np
 from jax import Array, lax
 from numpy.polynomial import Chebyshev, Polynomial
 
+from jaxbandit.elementary import log_of_normal_number, polynomial
+
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH = 355 / 512
 _LN2_LOW = -2.1219444005469058e-4
-
-
-def polynomial(coefficients: Sequence[float], x: Array) -> Array:
-    """sum of coefficients[n] x^n, by Horner's rule."""
-    total = lax.full_like(x, coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = lax.add(lax.mul(total, x), x.dtype.type(coefficient))
-    return total
-
-
-def log_of_normal_number(x: Array) -> Array:
-    """ln x for x that is positive, finite and not subnormal."""
-    integer, mantissa_bits = np.dtype(f"i{x.dtype.itemsize}"), jnp.finfo(x.dtype).nmant
-    # x = 2^exponent m, with m between sqrt(1/2) and sqrt(2).
-    bits = lax.bitcast_convert_type(x, integer)
-    exponent = (bits - np.array(0.5**0.5, x.dtype).view(integer)) >> mantissa_bits
-    mantissa = lax.bitcast_convert_type(bits - (exponent << mantissa_bits), x.dtype)
-    ratio = (mantissa - 1) / (mantissa + 1)
-    terms = [2 / (2 * n + 1) for n in range(5 if x.dtype == np.float32 else 11)]
-    return exponent.astype(x.dtype) * math.log(2) + ratio * polynomial(terms, ratio * ratio)
 
 
 def log(x: Array) -> Array:
