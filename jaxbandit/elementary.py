@@ -1,8 +1,9 @@
-"""A hash and a logarithm in plain JAX arithmetic, which vectorises where library calls do not."""
+"""Plain JAX arithmetic that the compiler and the layers above it share."""
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,24 @@ Words = tuple[Array, Array]
 
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 _u32 = np.uint32
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+MAY_FUSE = "may_fuse"
+
+
+def may_fuse(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Let the compiler round each sum in `function` together with a product that it adds.
+
+    That is quicker and no less accurate, but `a * b - a * b` may then not be 0.
+    """
+
+    @functools.wraps(function)
+    def marked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        with jax.named_scope(MAY_FUSE):
+            return function(*arguments, **keywords)
+
+    return marked
 
 
 @functools.partial(jax.jit, static_argnames="rounds")
@@ -32,6 +51,7 @@ def threefry(key: Words, counter: Words, rounds: int = 20) -> Words:
     return low, high
 
 
+@may_fuse
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     """sum of coefficients[n] x^n, by Horner's rule."""
     total = lax.full_like(x, coefficients[-1])
@@ -40,6 +60,7 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     return total
 
 
+@may_fuse
 def log_of_normal_number(x: Array) -> Array:
     """ln x for x that is positive, finite and not subnormal."""
     integer, mantissa_bits = np.dtype(f"i{x.dtype.itemsize}"), jnp.finfo(x.dtype).nmant

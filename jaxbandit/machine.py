@@ -22,3 +22,9 @@ def on_all_cores(work: Callable[[Any], Any], parts: list[Any]) -> list[Any]:
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(core_count())
+
+
+def free_memory() -> int:
+    import psutil
+
+    return psutil.virtual_memory().available

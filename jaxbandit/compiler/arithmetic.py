@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandit.compiler.scopes import UnfusableError
+from jaxbandit.compiler.rule import Rule, UnfusableError
 from jaxbandit.compiler.values import (
     BOOL,
     Value,
@@ -23,17 +23,38 @@ from jaxbandit.compiler.values import (
 )
 
 
-def extreme(name: str, left: Value, right: Any) -> Value:
-    """max or min. A NaN in either operand is the result."""
-    right = left.like(right)
+def extreme(name: str, left: Value, right: Any, *, signed_zeros: bool = True) -> Value:
+    """max or min. A NaN in either operand is the result, and -0 is less than +0."""
+    right, larger = left.like(right), name == "max"
     if left.dtype == BOOL:
-        return left | right if name == "max" else left & right
+        return left | right if larger else left & right
     if left.dtype.kind != "f" and (left.constant is None or right.constant is None):
         return intrinsic(("s" if left.dtype.kind == "i" else "u") + name, left, right)
     if right.constant is not None:
         left, right = right, left
-    chosen = select(compare("gt" if name == "max" else "lt", left, right), left, right)
+    if left.constant is None and signed_zeros:
+        return -_signed_min(-left, -right) if larger else _signed_min(left, right)
+    wins_ties = signed_zeros and left.constant == 0 and np.signbit(left.constant) != larger
+    test = ("g" if larger else "l") + ("e" if wins_ties else "t")
+    chosen = select(compare(test, left, right), left, right)
     return select(compare("ne", left, left), left, chosen)
+
+
+def _signed_min(left: Value, right: Value) -> Value:
+    # The two orders differ only for zeros and NaNs, and then the union of their bits is right.
+    integer = np.dtype(f"i{left.dtype.itemsize}")
+    first, second = (select(compare("lt", a, b), a, b) for a, b in ((left, right), (right, left)))
+    return reinterpret(reinterpret(first, integer) | reinterpret(second, integer), left.dtype)
+
+
+def multiply_add(left: Value, right: Value, addend: Value, *, negate: str | None = None) -> Value:
+    """left * right + addend, with one rounding. `negate` is "product", "addend" or None."""
+    if left.dtype == BOOL:
+        return left & right | addend
+    if left.dtype.kind != "f":
+        return left * right + addend
+    left, addend = -left if negate == "product" else left, -addend if negate == "addend" else addend
+    return intrinsic("fma", left, right, addend)
 
 
 def _divide(remainder: bool, left: Value, right: Value) -> Value:
@@ -66,12 +87,19 @@ def _sign(value: Value) -> Value:
 
 
 def _integer_power(value: Value, exponent: int) -> Value:
+    """By repeated squaring, with the products in the order in which JAX takes them."""
     if exponent < 0:
         return _divide(False, value.like(1), _integer_power(value, -exponent))
     if exponent < 2:
         return value if exponent else value.like(1)
-    half = _integer_power(value, exponent // 2)
-    return half * half * value if exponent % 2 else half * half
+    result = None
+    while exponent:
+        if exponent % 2:
+            result = value if result is None else result * value
+        exponent //= 2
+        value = value * value if exponent else value
+    assert result is not None
+    return result
 
 
 def _select_n(which: Value, *cases: Value) -> Value:
@@ -86,7 +114,7 @@ def _select_n(which: Value, *cases: Value) -> Value:
 def _c_function(name: str, *operands: Value) -> Value:
     """A call per trial. Slow beside vector arithmetic, so the common functions are series."""
     first = operands[0]
-    if not first.code.target.has_c_library:
+    if first.code.target.gpu:
         raise UnfusableError(f"it uses {name}, which the GPU kernel lacks")
     function = f"@{name}f" if first.dtype == np.float32 else f"@{name}"
 
@@ -133,19 +161,18 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "shift_right_arithmetic": partial(_shift, "ashr"),
     "population_count": partial(intrinsic, "ctpop"),
     "select_n": _select_n,
-    "fma": partial(intrinsic, "fma"),
+    "fma": multiply_add,
+    "integer_pow": lambda a, *, y: _integer_power(a, y),
+    "round": lambda a, *, rounding_method: intrinsic("rint" if rounding_method else "round", a),
+    "convert_element_type": lambda a, *, new_dtype: convert(a, np.dtype(new_dtype)),
+    "bitcast_convert_type": lambda a, *, new_dtype: reinterpret(a, np.dtype(new_dtype)),
     **{name: partial(binary, name) for name in ("and", "or", "xor")},
     **{name: partial(compare, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     **{name: partial(intrinsic, name) for name in ("sqrt", "floor", "ceil")},
     **{name: partial(_c_function, name) for name in _C_FUNCTIONS},
 }
 
-# Each takes the primitive's parameters and the result's dtype before the operand.
-WITH_PARAMETERS: dict[str, Callable[[dict[str, Any], np.dtype, Value], Value]] = {
-    "convert_element_type": lambda params, dtype, a: convert(a, dtype),
-    "bitcast_convert_type": lambda params, dtype, a: reinterpret(a, dtype),
-    "integer_pow": lambda params, dtype, a: _integer_power(a, params["y"]),
-    "round": lambda params, dtype, a: intrinsic(
-        "rint" if params["rounding_method"] else "round", a
-    ),
+RULES = {
+    name: Rule(function, ("weak_type", "sharding"), requires={"accuracy": None, "out_dtype": None})
+    for name, function in ELEMENTWISE.items()
 }

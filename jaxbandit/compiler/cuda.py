@@ -1,50 +1,73 @@
-"""The kernel on NVIDIA GPUs: a thread per trial, with the loop over rounds inside.
+"""A kernel on NVIDIA GPUs, with a thread for each lane."""
 
-Its memory is allocated by JAX, so the two never compete for the card.
-"""
-
-import contextlib
-import ctypes
+import itertools
+import weakref
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import llvmlite.binding as llvm
 import numpy as np
 
-from jaxbandit.compiler.kernel import Kernel
+from jaxbandit.compiler.card import Block, Card, CardArray, Rows
+from jaxbandit.compiler.cpu import NativeFunction
+from jaxbandit.compiler.kernel import Kernel, stored
+from jaxbandit.compiler.memory import ALIGNMENT, Region, stored_dtype
 from jaxbandit.compiler.scopes import Target
 
-# One warp to a block, so that 10,000 trials still reach every multiprocessor.
-TARGET = Target(lanes=1, stride=32, has_c_library=False)
+# One warp to a block, so that 10,000 lanes still reach every multiprocessor.
+GPU = Target(lanes=1, stride=32, gpu=True)
 
 _ONE_THREAD = """
-{declarations}
+{kernel.declarations}
 declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
-define ptx_kernel void @trials(i8* noalias readonly %shared, i8* noalias %all_inputs,
-                               i8* noalias %all_outputs, i8* noalias %all_scratch) {{
+define ptx_kernel void @work(i8* noalias readonly %shared, i64* noalias readonly %addresses,
+                             i8* noalias %all_scratch, i64 %lanes) #0 {{
 %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
 %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
 %column = zext i32 %thread to i64
 %tile = zext i32 %block to i64
-%inputs_at = mul i64 %tile, {inputs}
-%inputs = getelementptr i8, i8* %all_inputs, i64 %inputs_at
-%outputs_at = mul i64 %tile, {outputs}
-%outputs = getelementptr i8, i8* %all_outputs, i64 %outputs_at
+%first = mul i64 %tile, {kernel.stride}
+%lane = add i64 %first, %column
+%needed = icmp ult i64 %lane, %lanes
+br i1 %needed, label %begin, label %end
+begin:
 %scratch_at = mul i64 %tile, {scratch}
 %scratch = getelementptr i8, i8* %all_scratch, i64 %scratch_at
-{setup}
-{body}
+{rows}
+{kernel.setup_values}
+{kernel.body}
+br label %end
+end:
+ret void
+}}
+attributes #0 = {{ "denormal-fp-math-f32"="preserve-sign,preserve-sign" }}
+"""
+_ONE_ROW = """
+%{name}.slot = getelementptr i64, i64* %addresses, i64 {number}
+%{name}.first = load i64, i64* %{name}.slot
+%{name}.offset = mul i64 %lane, {size}
+%{name}.address = add i64 %{name}.first, %{name}.offset
+%{name} = inttoptr i64 %{name}.address to i8*"""
+_ON_HOST = """
+{kernel.declarations}
+define void @work(i8* noalias %shared) noinline {{
+%scratch = bitcast i8* null to i8*
+%column = add i64 0, 0
+{kernel.setup}
 ret void
 }}
 """
 
 
 def source(kernel: Kernel) -> str:
-    """The LLVM module, whose entry point is `trials`."""
-    return kernel.function(_ONE_THREAD)
+    """The LLVM module. `addresses` lists where each input and then each output starts."""
+    rows = (
+        _ONE_ROW.format(name=region.arena, number=number, size=_row_bytes(region))
+        for number, (_, region) in enumerate([*kernel.inputs, *kernel.outputs])
+    )
+    return kernel.module(_ONE_THREAD, rows="".join(rows))
 
 
 def ptx(kernel: Kernel) -> str:
@@ -54,64 +77,85 @@ def ptx(kernel: Kernel) -> str:
     target = llvm.Target.from_triple("nvptx64-nvidia-cuda")
     machine = target.create_target_machine("sm_75", "+ptx63", opt=2, codemodel="default")
     module = llvm.parse_assembly(source(kernel), llvm.create_context())
+    module.verify()
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     return machine.emit_assembly(module)
 
 
-class Card:
-    """A kernel loaded on one GPU, in the context that JAX uses there."""
-
-    def __init__(self, kernel: Kernel, device: Any) -> None:
-        ordinal = _driver("cuDeviceGet", device.local_hardware_id)
-        self._context = _driver("cuDevicePrimaryCtxRetain", ordinal)
-        _driver("cuCtxSetCurrent", self._context)
-        module = _driver("cuModuleLoadData", ptx(kernel).encode() + b"\0")
-        self._function = _driver("cuModuleGetFunction", module, b"trials")
-
-    def launch(self, blocks: int, pointers: Sequence[int]) -> None:
-        """Start the kernel, and return at once."""
-        _driver("cuCtxSetCurrent", self._context)
-        arguments = tuple(pointers), (ctypes.c_void_p,) * len(pointers)
-        grid, block = (blocks, 1, 1), (TARGET.stride, 1, 1)
-        _driver("cuLaunchKernel", self._function, *grid, *block, 0, 0, arguments, 0)
-
-    def wait(self) -> None:
-        """Return when the kernel has finished."""
-        _driver("cuCtxSetCurrent", self._context)
-        _driver("cuCtxSynchronize")
-
-
-def _driver(name: str, *arguments: Any) -> Any:
-    from cuda.bindings import driver
-
-    status, *results = getattr(driver, name)(*arguments)
-    if status != driver.CUresult.CUDA_SUCCESS:
-        raise RuntimeError(f"{name} failed with {status.name}. Use engine='scan' on this GPU.")
-    return results[0] if results else None
-
-
 class CudaKernel:
-    """One kernel on every local GPU, each with an equal share of the trials."""
+    """One kernel on any cards. What all lanes share is computed once, on the host."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
-        self._cards = {device: Card(kernel, device) for device in jax.local_devices()}
+        self.kernel, self._ptx, self._setup = kernel, ptx(kernel), None
+        if kernel.setup != kernel.setup_values:
+            self._setup = NativeFunction(kernel.module(_ON_HOST), ["i8*"])
+        self._loaded: weakref.WeakKeyDictionary[Card, int] = weakref.WeakKeyDictionary()
 
-    def __call__(self, arguments: Sequence[np.ndarray], lanes: int) -> list[np.ndarray]:
-        """The results of every trial."""
-        kernel, running = self.kernel, []
-        shared, results = kernel.pack_shared(arguments), kernel.empty_results(lanes)
-        parts = kernel.parts(lanes, len(self._cards))
-        # Every card must stop before its memory goes back to JAX, even after Ctrl-C.
-        with contextlib.ExitStack() as cards:
-            for (device, card), part in zip(self._cards.items(), parts, strict=False):
-                tiles = kernel.tiles(len(part))
-                arenas = jax.device_put([shared, kernel.pack_inputs(arguments, part)], device)
-                for name in ("outputs", "scratch"):
-                    arenas.append(jnp.zeros((tiles, kernel.sizes[name]), np.uint8, device=device))
-                running.append((part, jax.block_until_ready(arenas)))
-                cards.callback(card.wait)
-                card.launch(tiles, [arena.unsafe_buffer_pointer() for arena in arenas])
-        for part, arenas in running:
-            kernel.unpack(np.asarray(arenas[2]), results, part.start)
-        return [result[:lanes] for result in results]
+    def __call__(
+        self,
+        arguments: Sequence[Any],
+        lanes: int,
+        cards: Sequence[Card],
+        timeout: float | None = None,
+    ) -> list[CardArray]:
+        """The results of every lane, with an equal share on each card. Raises a `CardError`.
+
+        An argument may be a result of an earlier call with the same lanes and cards.
+        """
+        shared = self.kernel.pack_shared(arguments)
+        if self._setup:
+            self._setup(shared.ctypes.data)
+
+        def run(card: Card, part: range) -> list[Rows]:
+            return self._run(card, part, arguments, shared, timeout)
+
+        parts = self.kernel.parts(lanes, len(cards))
+        with ThreadPoolExecutor(len(cards)) as pool:
+            # The first card stays on this thread, where Ctrl-C reaches it.
+            others = pool.map(run, cards[1:], parts[1:])
+            by_card = [run(cards[0], parts[0]), *others]
+        return [
+            CardArray((lanes, *shape), region.dtype, rows)
+            for (shape, region), *rows in zip(self.kernel.outputs, *by_card, strict=True)
+        ]
+
+    def _run(
+        self,
+        card: Card,
+        lanes: range,
+        arguments: Sequence[Any],
+        shared: np.ndarray,
+        timeout: float | None,
+    ) -> list[Rows]:
+        kernel, tiles = self.kernel, self.kernel.tiles(len(lanes))
+        if card not in self._loaded:
+            self._loaded[card] = card.load(self._ptx)
+            card.release(self, "unload", self._loaded[card])
+        inputs = [arguments[n] for n, _ in kernel.inputs]
+        fresh = [stored(x[lanes.start : lanes.stop]) for x in inputs if isinstance(x, np.ndarray)]
+        table = np.empty(len(inputs) + len(kernel.outputs), np.uint64)
+        sizes = [array.nbytes for array in (table, shared, *fresh)]
+        # The block must live until the kernel has ended.
+        _working, (scratch, *places) = _allocate(card, [tiles * kernel.sizes["scratch"], *sizes])
+        block, outputs = _allocate(card, [len(lanes) * _row_bytes(r) for _, r in kernel.outputs])
+        uploaded = iter(places[2:])
+        for n, x in enumerate(inputs):
+            table[n] = next(uploaded) if isinstance(x, np.ndarray) else x.address(card, lanes)
+        table[len(inputs) :] = outputs
+        for address, values in zip(places, (table, shared, *fresh), strict=True):
+            card.upload(address, values)
+        words = places[1], places[0], scratch, len(lanes)
+        card.request("launch", self._loaded[card], tiles, kernel.stride, words, timeout=timeout)
+        return [Rows(block, address, lanes) for address in outputs]
+
+
+def _allocate(card: Card, sizes: Sequence[int]) -> tuple[Block, list[int]]:
+    """One block for several arrays, and the address of each."""
+    rounded = (-(-size // ALIGNMENT) * ALIGNMENT for size in sizes)
+    *starts, total = itertools.accumulate(rounded, initial=0)
+    block = Block(card, total)
+    return block, [block.address + start for start in starts]
+
+
+def _row_bytes(region: Region) -> int:
+    return region.size * stored_dtype(region.dtype).itemsize

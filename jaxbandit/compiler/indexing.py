@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax.lax import GatherScatterMode
 
 from jaxbandit.compiler.arithmetic import ELEMENTWISE, extreme
-from jaxbandit.compiler.array_rules import Rule
 from jaxbandit.compiler.memory import (
     Buffer,
     Index,
@@ -18,8 +17,8 @@ from jaxbandit.compiler.memory import (
     offset,
     store,
 )
-from jaxbandit.compiler.program import Op
-from jaxbandit.compiler.scopes import UnfusableError
+from jaxbandit.compiler.program import Var
+from jaxbandit.compiler.rule import SHARDING, Rule, UnfusableError
 from jaxbandit.compiler.tensors import Arrays, Shape, Tensor
 from jaxbandit.compiler.values import BOOL, I32, Value, compare, constant, convert, select
 
@@ -48,7 +47,7 @@ class _Window(NamedTuple):
 
 def _read(
     arrays: Arrays,
-    op: Op,
+    result: Var,
     source: Tensor,
     indices: Sequence[Tensor],
     window: Callable[[Index], _Window],
@@ -60,11 +59,11 @@ def _read(
         return value if fill is None else select(inside, value, fill)
 
     scattered = any(tensor.varying for tensor in indices)
-    if scattered or np.prod(op.outputs[0].shape) > source.size:
+    if scattered or np.prod(result.shape) > source.size:
         arrays.materialize(source)
     sources = [(tensor, False) for tensor in (source, *indices)]
     cost = source.cost + (arrays.code.target.lanes if scattered else 1)
-    return arrays.of_formula(op.outputs[0].shape, source.dtype, formula, sources, min(cost, 8))
+    return arrays.of_formula(result.shape, source.dtype, formula, sources, min(cost, 8))
 
 
 def _write(
@@ -152,42 +151,71 @@ def _at_indices(
     return window
 
 
-def _dynamic_slice(arrays: Arrays, op: Op, source: Tensor, *starts: Tensor) -> Tensor:
-    return _read(arrays, op, source, starts, _at_starts(arrays, starts, op.outputs[0].shape))
+def _dynamic_slice(arrays: Arrays, result: Var, source: Tensor, *starts: Tensor) -> Tensor:
+    return _read(arrays, result, source, starts, _at_starts(arrays, starts, result.shape))
 
 
 def _dynamic_update_slice(
-    arrays: Arrays, op: Op, target: Tensor, updates: Tensor, *starts: Tensor
+    arrays: Arrays, result: Var, target: Tensor, updates: Tensor, *starts: Tensor
 ) -> Tensor:
     window = _at_starts(arrays, starts, updates.shape)
     return _write(arrays, target, updates, starts, window, None, drop=False)
 
 
-def _gather(arrays: Arrays, op: Op, source: Tensor, indices: Tensor) -> Tensor:
-    fill = None
-    if op.params["mode"] == GatherScatterMode.FILL_OR_DROP:
-        fill = constant(arrays.code, op.params["fill_value"], source.dtype)
-    numbers = op.params["dimension_numbers"]
-    window = _at_indices(arrays, indices, len(source.shape), op.outputs[0].shape, numbers)
-    return _read(arrays, op, source, [indices], window, fill)
+def _gather(
+    arrays: Arrays,
+    result: Var,
+    source: Tensor,
+    indices: Tensor,
+    *,
+    dimension_numbers: Any,
+    mode: GatherScatterMode,
+    fill_value: Any,
+) -> Tensor:
+    clips = _clips(mode, by_default=True)
+    fill = None if clips else constant(arrays.code, fill_value, source.dtype)
+    window = _at_indices(arrays, indices, len(source.shape), result.shape, dimension_numbers)
+    return _read(arrays, result, source, [indices], window, fill)
 
 
-def _scatter(arrays: Arrays, op: Op, target: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    combiner = op.name.replace("_", "-").partition("-")[2] or None
-    if combiner is None and op.params["update_jaxpr"] is not None:
-        raise UnfusableError("it uses .at[].apply")
+def _scatter(
+    combiner: str | None,
+    arrays: Arrays,
+    result: Var,
+    target: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    *,
+    dimension_numbers: Any,
+    mode: GatherScatterMode,
+) -> Tensor:
     if target.dtype == BOOL and combiner:
         combiner = {"add": "or", "mul": "and"}.get(combiner, combiner)
-    numbers = op.params["dimension_numbers"]
-    window = _at_indices(arrays, indices, len(target.shape), updates.shape, numbers)
-    drop = op.params["mode"] != GatherScatterMode.CLIP
+    window = _at_indices(arrays, indices, len(target.shape), updates.shape, dimension_numbers)
+    drop = not _clips(mode, by_default=False)
     return _write(arrays, target, updates, [indices], window, combiner, drop)
 
 
-RULES: dict[str, Rule] = {
-    "dynamic_slice": _dynamic_slice,
-    "dynamic_update_slice": _dynamic_update_slice,
-    "gather": _gather,
-    "scatter": _scatter,
-    **{f"scatter{s}{name}": _scatter for s in "-_" for name in ("add", "sub", "mul", "min", "max")},
+def _clips(mode: GatherScatterMode, by_default: bool) -> bool:
+    """Whether an index out of range is moved inside. `by_default` is XLA's own behaviour."""
+    if mode.name not in ("CLIP", "FILL_OR_DROP", "PROMISE_IN_BOUNDS"):
+        raise UnfusableError(f"it indexes in the mode {mode.name}")
+    return by_default if mode.name == "PROMISE_IN_BOUNDS" else mode.name == "CLIP"
+
+
+_HINTS = ("unique_indices", "indices_are_sorted", *SHARDING)
+RULES = {
+    "dynamic_slice": Rule(_dynamic_slice, ("slice_sizes",)),
+    "dynamic_update_slice": Rule(_dynamic_update_slice),
+    "gather": Rule(_gather, ("slice_sizes", *_HINTS)),
+    "scatter": Rule(
+        functools.partial(_scatter, None), _HINTS, {"update_jaxpr": None, "update_consts": ()}
+    ),
+    # The update's jaxpr only spells out the name.
+    **{
+        f"scatter-{name}": Rule(
+            functools.partial(_scatter, name), ("update_jaxpr", *_HINTS), {"update_consts": ()}
+        )
+        for name in ("add", "sub", "mul", "min", "max")
+    },
 }

@@ -2,34 +2,39 @@
 
 import collections
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbandit.compiler import array_rules, indexing
-from jaxbandit.compiler.memory import Arena, Buffer, Index, Position, Region, offset, store
-from jaxbandit.compiler.program import Op, Program, Var, runs_at_most_once
-from jaxbandit.compiler.scopes import Code, UnfusableError
+from jaxbandit.compiler import arithmetic, array_rules, indexing, reductions
+from jaxbandit.compiler.memory import Buffer, Index, Position, Region, offset, store
+from jaxbandit.compiler.program import Op, Program, Var, runs_at_most_once, scan_counts
+from jaxbandit.compiler.rule import Rule, UnfusableError
+from jaxbandit.compiler.scopes import Code, Scope
 from jaxbandit.compiler.tensors import Arrays, Tensor, is_small, regions_read
 from jaxbandit.compiler.values import Value, constant, counted_loop, loop, select, widen
 
-_RULES = array_rules.RULES | indexing.RULES
-LOOPS = ("while", "scan")
+LOOPS = {"while": ("cond_jaxpr", "body_jaxpr"), "scan": ("jaxpr",)}
+"""With the parameters that hold their programs."""
 
 
-def is_supported(op: Op) -> bool:
-    """Whether `op` has a rule here."""
-    return op.name in _RULES or op.name in LOOPS
+class _Guard(NamedTuple):
+    """The innermost branch, or loop that lanes leave at different times, and who is in it."""
+
+    scope: Scope
+    active: Value
 
 
 class Interpreter:
     """Emits programs into one function."""
 
-    def __init__(self, code: Code, shared: Arena) -> None:
-        self.code, self.arrays, self._shared = code, Arrays(code), shared
+    def __init__(self, code: Code) -> None:
+        self.code, self.arrays = code, Arrays(code)
         self.constants: list[tuple[Region, np.ndarray]] = []
         """Large constants, for the caller to put in the shared arena."""
         self._constants: dict[Var, Tensor] = {}
+        self._guard: _Guard | None = None
 
     def run(
         self, program: Program, inputs: Sequence[Tensor], keep: Sequence[Tensor] = ()
@@ -46,7 +51,9 @@ class Interpreter:
             for var in op.inputs:
                 if last_use[var] == n:
                     known.pop(var, None)
-            scope = self.code.home(operand.scope for operand in operands)
+            # A loop might never end for a lane that the function does not send into it.
+            guards = [self._guard.scope] if self._guard and op.may_not_end else []
+            scope = self.code.home([*(operand.scope for operand in operands), *guards])
             for operand in operands:
                 if self.code.home([operand.scope]) is not scope:
                     arrays.materialize(operand)
@@ -55,6 +62,11 @@ class Interpreter:
             with self.code.at(scope):
                 results = self._apply(op, operands)
                 for var, result in zip(op.outputs, results, strict=True):
+                    if (result.shape, result.dtype) != (var.shape, var.dtype):
+                        raise UnfusableError(
+                            f"the rule for {op.name!r} gives {result.dtype}{list(result.shape)} "
+                            f"where JAX gives {var.dtype}{list(var.shape)}"
+                        )
                     if var in shared and result.cost > 2:
                         arrays.flush([result], keep=[])
                     if var in last_use:
@@ -63,13 +75,16 @@ class Interpreter:
         return [known.get(var) or self._constant(var) for var in program.outputs]
 
     def _apply(self, op: Op, operands: list[Tensor]) -> list[Tensor]:
+        rule = RULES[op.name].bind(op)
+        if op.name in arithmetic.RULES:
+            rule = partial(array_rules.elementwise, rule)
         if op.name not in LOOPS:
-            return [_RULES[op.name](self.arrays, op, *operands)]
+            return [rule(self.arrays, op.outputs[0], *operands)]
         # A loop needs its operands in memory. Results that wait anyway can share those passes.
         waiting = [*operands, *(self.arrays.live() if self.arrays.live else ())]
         waiting = [t for t in waiting if t.cost and t.scope is self.code.current]
         self.arrays.flush(waiting, keep=operands)
-        return (self._while if op.name == "while" else self._scan)(op, operands)
+        return rule(self, op, operands)
 
     def _constant(self, var: Var) -> Tensor:
         if var not in self._constants:
@@ -79,20 +94,20 @@ class Interpreter:
                     values = [constant(self.code, number, var.dtype) for number in value.flat]
                     tensor = self.arrays.of_values(var.shape, var.dtype, values)
                 else:
-                    region = self._shared.allocate(var.dtype, value.size, varying=False)
+                    region = self.arrays.shared.allocate(var.dtype, value.size, varying=False)
                     self.constants.append((region, value))
                     tensor = self.arrays.of_buffer(var.shape, Buffer(self.code, region, False))
             self._constants[var] = tensor
         return self._constants[var]
 
-    def _while(self, op: Op, operands: list[Tensor]) -> list[Tensor]:
-        test, body = op.bodies
-        split = op.params["cond_nconsts"], op.params["cond_nconsts"] + op.params["body_nconsts"]
-        test_fixed, fixed, start = (
-            operands[: split[0]],
-            operands[slice(*split)],
-            operands[split[1] :],
-        )
+    def emit_while(
+        self, op: Op, operands: list[Tensor], *, cond_nconsts: int, body_nconsts: int
+    ) -> list[Tensor]:
+        """Loop while any lane does."""
+        (test, body), split = op.bodies, cond_nconsts + body_nconsts
+        test_fixed, fixed = operands[:cond_nconsts], operands[cond_nconsts:split]
+        start, is_branch = operands[split:], runs_at_most_once(test, body)
+        outer = self._guard if op.may_not_end else None
         varying = _carry_varying(body, fixed, start, [])
         diverges = _outputs_varying(test, [t.varying for t in test_fixed] + varying)[0]
         if diverges:
@@ -101,16 +116,24 @@ class Interpreter:
 
         def one_pass(scalars: list[Value], leave_unless: Callable[[Value], None]) -> list[Value]:
             before = state.tensors(scalars)
-            active = self.arrays.element(self.run(test, [*test_fixed, *before], before)[0], ())
-            leave_unless(active)
-            if not diverges or self.code.target.lanes == 1:
-                return state.commit(self.run(body, [*fixed, *before]))
-            after = self.run(body, [*fixed, *before], keep=before)
-            pairs = zip(after, before, strict=True)
-            return state.commit([self._masked(active, new, old) for new, old in pairs])
+            (passes,) = self.run(test, [*test_fixed, *before], before)
+            own = active = self.arrays.element(passes, ())
+            if outer and (diverges or is_branch):
+                active &= outer.active
+            # A branch that all lanes take or skip together is taken whoever is active.
+            leave_unless(active if diverges else own)
+            previous = self._guard
+            if diverges or is_branch:
+                self._guard = _Guard(self.code.current, active)
+            masked = diverges and self.code.target.lanes > 1
+            after = self.run(body, [*fixed, *before], keep=before if masked else ())
+            self._guard = previous
+            if masked:
+                after = list(map(partial(self._masked, active), after, before))
+            return state.commit(after)
 
-        trips = 0.02 if runs_at_most_once(test, body) else 1.0
-        return state.tensors(loop(self.code, state.scalars, one_pass, trips, may_skip=True))
+        scalars = loop(self.code, state.scalars, one_pass, 0.02 if is_branch else 1, may_skip=True)
+        return state.tensors(self.arrays.after_loop(scalars))
 
     def _masked(self, active: Value, new: Tensor, old: Tensor) -> Tensor:
         """Trials that have left a loop keep their state while the others go on."""
@@ -121,13 +144,14 @@ class Interpreter:
         sources = [(new, True), (old, True)]
         return self.arrays.of_formula(old.shape, old.dtype, formula, sources, new.cost + 1)
 
-    def _scan(self, op: Op, operands: list[Tensor]) -> list[Tensor]:
-        (body,), length, arrays = op.bodies, op.params["length"], self.arrays
-        # JAX versions name the counts differently, but only scanned arrays gain an axis.
-        carries = sum(a.shape == b.shape for a, b in zip(op.outputs, body.outputs, strict=True))
-        whole = sum(a.shape == b.shape for a, b in zip(op.inputs, body.inputs, strict=True))
-        fixed, start = operands[: whole - carries], operands[whole - carries : whole]
-        scanned, stacked = operands[whole:], op.outputs[carries:]
+    def emit_scan(
+        self, op: Op, operands: list[Tensor], *, length: int, reverse: bool
+    ) -> list[Tensor]:
+        """Loop `length` times, with a row of each scanned array."""
+        (body,), arrays = op.bodies, self.arrays
+        constants, carries = scan_counts(op, body.inputs, body.outputs)
+        fixed, start = operands[:constants], operands[constants : constants + carries]
+        scanned, stacked = operands[constants + carries :], op.outputs[carries:]
         varying = _carry_varying(body, fixed, start, scanned)
         flags = [t.varying for t in fixed] + varying + [t.varying for t in scanned]
         regions = [
@@ -137,7 +161,7 @@ class Interpreter:
         state = _LoopState(arrays, start, varying, keep=[*fixed, *scanned])
 
         def one_pass(count: Value, scalars: list[Value]) -> list[Value]:
-            row = offset(count, length - 1, -1) if op.params["reverse"] else count
+            row = offset(count, length - 1, -1) if reverse else count
             rows = [self._row(tensor, row) for tensor in scanned]
             results = self.run(body, [*fixed, *state.tensors(scalars), *rows])
             for region, var, result in zip(regions, stacked, results[carries:], strict=True):
@@ -146,7 +170,7 @@ class Interpreter:
 
         scalars = state.scalars
         if length:
-            scalars = counted_loop(self.code, length, 1, scalars, one_pass)
+            scalars = arrays.after_loop(counted_loop(self.code, length, 1, scalars, one_pass))
         outputs = zip(stacked, regions, strict=True)
         stacks = [arrays.of_buffer(var.shape, Buffer(self.code, region)) for var, region in outputs]
         return [*state.tensors(scalars), *stacks]
@@ -162,6 +186,19 @@ class Interpreter:
 
         if tensor.size:
             self.arrays.fold(tensor.shape, [], store_one, tensor.cost + 1)
+
+
+_SCAN_LAYOUT = ("num_consts", "num_carry", "ft_in", "ft_out")
+RULES = {
+    **arithmetic.RULES,
+    **array_rules.RULES,
+    **reductions.RULES,
+    **indexing.RULES,
+    "while": Rule(Interpreter.emit_while, LOOPS["while"]),
+    "scan": Rule(
+        Interpreter.emit_scan, ("jaxpr", "unroll", "linear", "_split_transpose", *_SCAN_LAYOUT)
+    ),
+}
 
 
 class _LoopState:
@@ -242,14 +279,21 @@ def _read_by_several_loops(program: Program) -> set[Var]:
         readers[var].add(var.shape)
     shared = set()
     for op in reversed(program.ops):
-        if not is_supported(op):
-            raise UnfusableError(f"it uses the primitive {op.name!r}")
         result = op.outputs[0]
         passed_on = {op}
         if op.name not in LOOPS and len(readers[result]) > 1 and op.name not in array_rules.VIEWS:
             shared.add(result)
-        elif op.name not in LOOPS and array_rules.stays_a_formula(op):
+        elif _stays_a_formula(op):
             passed_on = readers[result]
         for var in op.inputs:
             readers[var] |= {var.shape} if op.name in LOOPS else passed_on
     return shared
+
+
+def _stays_a_formula(op: Op) -> bool:
+    """Whether the result is computed only when, and wherever, something reads it."""
+    if is_small(op.outputs[0].shape):
+        return False
+    if op.name in reductions.RULES:
+        return reductions.is_unrolled(op)
+    return op.name in array_rules.VIEWS or op.name in arithmetic.RULES

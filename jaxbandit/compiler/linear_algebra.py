@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandit.elementary import may_fuse
 from jaxbandit.numerics import take
 
 _UNROLLED = 4
@@ -26,7 +27,8 @@ def _for_each_matrix(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _steps(count: int, body: Callable[[Array, Any], Any], start: Any) -> Any:
-    return lax.fori_loop(np.int32(0), np.int32(count), body, start, unroll=count <= _UNROLLED)
+    limits = np.int32(0), np.int32(count)
+    return lax.fori_loop(*limits, may_fuse(body), start, unroll=count <= _UNROLLED)
 
 
 @_for_each_matrix

@@ -72,6 +72,8 @@ class Region:
     dtype: np.dtype
     size: int
     varying: bool
+    interleaved: bool
+    """Whether the elements of a tile's lanes alternate."""
     carried: bool = False
     """Whether a loop keeps its state here, which makes it the best place for the next state."""
 
@@ -84,7 +86,7 @@ class Arena:
 
     def allocate(self, dtype: np.dtype, size: int, varying: bool) -> Region:
         """Set aside room for an array."""
-        region = Region(self.name, self.size, dtype, size, varying)
+        region = Region(self.name, self.size, dtype, size, varying, interleaved=varying)
         length = size * stored_dtype(dtype).itemsize * (self.code.target.stride if varying else 1)
         self.size += -(-length // ALIGNMENT) * ALIGNMENT
         return region
@@ -162,7 +164,7 @@ def _addresses(
 ) -> tuple[list[Value], str]:
     """One pointer and its type, or one per trial if the trials' indices differ."""
     code, element = scope.code, element_type(region.dtype)
-    spacing = code.target.stride if region.varying else 1
+    spacing = code.target.stride if region.interleaved else 1
     fixed = region.start // stored_dtype(region.dtype).itemsize
     moving: list[Value] = []
     per_lane: Position = 0
@@ -180,10 +182,10 @@ def _addresses(
 
     # On a GPU each thread starts at its own column of an interleaved array.
     root = constant(code, 0, I64)
-    home = code.tile if region.arena in ("inputs", "outputs") else code.root
+    home = code.root if region.arena in ("shared", "scratch") else code.tile
     arena = Value(f"%{region.arena}", I64, False, home)
     pointer = emit(f"bitcast i8* {arena.text} to {element}*", I64, arena)
-    if region.varying and code.target.lanes < code.target.stride:
+    if region.interleaved and code.target.gpu:
         pointer = advance(pointer, Value("%column", I64, False, code.root))
     if isinstance(per_lane, int):
         pointers, columns = [pointer], [0]

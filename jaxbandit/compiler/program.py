@@ -8,7 +8,9 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-_CALLS = {
+from jaxbandit.elementary import MAY_FUSE
+
+CALLS = {
     "jit": "jaxpr",
     "closed_call": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
@@ -34,12 +36,21 @@ class Op:
     inputs: list[Var]
     outputs: list[Var]
     has_effects: bool = False
+    may_fuse: bool = False
+    """Whether it was traced inside `elementary.may_fuse`."""
     bodies: list["Program"] = dataclasses.field(default_factory=list)
 
     @property
     def name(self) -> str:
         """The primitive's name."""
         return self.primitive.name
+
+    @property
+    def may_not_end(self) -> bool:
+        """Whether it is or holds a loop whose length is open."""
+        if self.name == "while" and not runs_at_most_once(*self.bodies):
+            return True
+        return any(op.may_not_end for body in self.bodies for op in body.ops)
 
 
 @dataclasses.dataclass(eq=False)
@@ -70,9 +81,9 @@ Expand = Callable[[Op], Any]
 def read(closed_jaxpr: Any, expand: Expand = lambda op: None) -> Program:
     """Flatten a closed jaxpr."""
     ops: list[Op] = []
-    done: dict[Hashable, list[Var]] = {}
+    done: dict[Hashable, Op] = {}
 
-    def inline(closed: Any, arguments: Sequence[Var]) -> list[Var]:
+    def inline(closed: Any, arguments: Sequence[Var], may_fuse: bool) -> list[Var]:
         jaxpr = closed.jaxpr
         constants = [
             _var(v, value) for v, value in zip(jaxpr.constvars, closed.consts, strict=True)
@@ -85,17 +96,23 @@ def read(closed_jaxpr: Any, expand: Expand = lambda op: None) -> Program:
         for eqn in jaxpr.eqns:
             inputs, outputs = list(map(look_up, eqn.invars)), list(map(_var, eqn.outvars))
             op = Op(eqn.primitive, dict(eqn.params), inputs, outputs, bool(eqn.effects))
-            if (key := _identity(op)) not in done:
-                body = op.params[_CALLS[op.name]] if op.name in _CALLS else expand(op)
+            op.may_fuse = may_fuse or MAY_FUSE in str(eqn.source_info.name_stack)
+            first = done.setdefault(_identity(op), op)
+            first.may_fuse &= op.may_fuse
+            if first is op:
+                body = expand(op)
+                if body is None and op.name in CALLS:
+                    body = op.params[CALLS[op.name]]
                 if body is None:
                     ops.append(op)
-                done[key] = outputs if body is None else inline(body, inputs)
-            known.update(zip(eqn.outvars, done[key], strict=True))
+                else:
+                    op.outputs = inline(body, inputs, op.may_fuse)
+            known.update(zip(eqn.outvars, first.outputs, strict=True))
         return list(map(look_up, jaxpr.outvars))
 
     inputs = list(map(_var, closed_jaxpr.jaxpr.invars))
-    outputs = inline(closed_jaxpr, inputs)
-    return Program(inputs, _needed(ops, outputs), outputs)
+    outputs = inline(closed_jaxpr, inputs, may_fuse=False)
+    return Program(inputs, needed(ops, outputs), outputs)
 
 
 def runs_at_most_once(test: Program, body: Program) -> bool:
@@ -106,6 +123,14 @@ def runs_at_most_once(test: Program, body: Program) -> bool:
     return flag.constant is not None and not flag.constant
 
 
+def scan_counts(op: Op, body_inputs: Sequence[Any], body_outputs: Sequence[Any]) -> tuple[int, int]:
+    """How many of a scan's operands are fixed, and how many are carried."""
+    # JAX versions name the counts differently, but only scanned arrays gain an axis.
+    carried = sum(a.shape == b.shape for a, b in zip(op.outputs, body_outputs, strict=True))
+    whole = sum(a.shape == b.shape for a, b in zip(op.inputs, body_inputs, strict=True))
+    return whole - carried, carried
+
+
 def _identity(op: Op) -> Hashable:
     """Equal for two operations only if they have equal results."""
     if op.has_effects:
@@ -114,7 +139,9 @@ def _identity(op: Op) -> Hashable:
     def operand(var: Var) -> Hashable:
         if var.constant is None or isinstance(var.constant, jax.core.Tracer):
             return var
-        return var if var.shape else (var.dtype, np.asarray(var.constant).tobytes())
+        if var.shape or not isinstance(var.dtype, np.dtype):
+            return var
+        return (var.dtype, np.asarray(var.constant).tobytes())
 
     # JAX requires a primitive's parameters to be hashable.
     return op.primitive, *op.params.items(), *map(operand, op.inputs)
@@ -124,7 +151,8 @@ def _var(atom: Any, constant: Any = None) -> Var:
     return Var(atom.aval.shape, atom.aval.dtype, constant)
 
 
-def _needed(ops: list[Op], outputs: list[Var]) -> list[Op]:
+def needed(ops: list[Op], outputs: list[Var]) -> list[Op]:
+    """The operations without which `outputs` could not be computed."""
     live, kept = set(outputs), []
     for op in reversed(ops):
         if op.has_effects or not live.isdisjoint(op.outputs):

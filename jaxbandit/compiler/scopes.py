@@ -7,10 +7,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 
-class UnfusableError(ValueError):
-    """The step uses something that the fused engine cannot compile."""
-
-
 @dataclasses.dataclass(frozen=True)
 class Target:
     """What the code is for. On a CPU a call runs `lanes` trials in vectors; on a GPU, one."""
@@ -18,7 +14,7 @@ class Target:
     lanes: int
     stride: int
     """How many trials are interleaved in memory."""
-    has_c_library: bool = True
+    gpu: bool = False
 
 
 @dataclasses.dataclass(eq=False)
@@ -31,6 +27,8 @@ class Scope:
     """The innermost loop, this or around it, that may not run at all."""
     trips: float
     """About how often this scope runs, for estimates of time."""
+    shared: bool
+    """Whether it runs once for all lanes."""
     lines: list[str] = dataclasses.field(default_factory=list)
     open: bool = True
 
@@ -40,9 +38,11 @@ class Code:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.root = Scope(self, 0, None, 0.0)
+        self.root = Scope(self, 0, None, 0.0, shared=True)
         """For what all trials share, which is computed once for many tiles."""
-        self.tile = self.current = Scope(self, 1, None, 1.0)
+        self.tile = self.current = Scope(self, 1, None, 1.0, shared=False)
+        self.root_values: list[str] = []
+        """The root's instructions other than its stores and loops."""
         self.declarations: set[str] = set()
         self.known: dict[str, Any] = {}
         self.work = 0.0
@@ -55,7 +55,7 @@ class Code:
     def home(self, scopes: Iterable[Scope]) -> Scope:
         """Where to compute something from values of `scopes`.
 
-        Work leaves a loop that may not run only if it then runs once for all the rounds.
+        Work leaves a loop that may not run only if it leaves all other loops too.
         """
         deepest = max(scopes, key=lambda scope: scope.depth, default=self.root)
         floor = self.current.floor
@@ -80,7 +80,7 @@ class Code:
     def nested(self, trips: float, may_skip: bool) -> Iterator[Scope]:
         """Open a loop's body. The caller adds its lines to the enclosing scope afterwards."""
         outer = self.current
-        scope = Scope(self, outer.depth + 1, outer.floor, outer.trips * trips)
+        scope = Scope(self, outer.depth + 1, outer.floor, outer.trips * trips, outer.shared)
         if may_skip:
             scope.floor = scope
         with self.at(scope):

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import numpy as np
 
 from jaxbandit.compiler.memory import Arena, Buffer, Index, Position, Region, offset, store
+from jaxbandit.compiler.rule import UnfusableError
 from jaxbandit.compiler.scopes import Code, Scope
 from jaxbandit.compiler.values import (
     BOOL,
@@ -24,6 +25,7 @@ from jaxbandit.compiler.values import (
     lane,
     reinterpret,
     select,
+    widen,
 )
 
 Shape = tuple[int, ...]
@@ -90,16 +92,30 @@ class Arrays:
     """Makes tensors, reads their elements and writes them to memory."""
 
     def __init__(self, code: Code) -> None:
-        self.code, self.scratch = code, Arena(code, "scratch")
+        self.code, self.shared, self.scratch = code, Arena(code, "shared"), Arena(code, "scratch")
         self.live: Callable[[], Iterable[Tensor]] | None = None
         """The tensors that outlive the current operation; None forbids overwriting any."""
 
     def allocate(self, dtype: np.dtype, size: int, varying: bool) -> Region:
-        """Working memory. GPU threads do not run in step, so they share none."""
+        """Working memory. GPU threads share only what the host has computed for them."""
+        if self.code.target.gpu and self.code.current.shared:
+            return self.shared.allocate(dtype, size, varying=False)
         return self.scratch.allocate(dtype, size, varying or self.code.target.lanes == 1)
+
+    def after_loop(self, state: list[Value]) -> list[Value]:
+        """A loop's results. Those of a loop that the host runs reach a GPU through memory."""
+        if not (self.code.target.gpu and self.code.current is self.code.root):
+            return state
+        passed = []
+        for value in state:
+            region = self.shared.allocate(value.dtype, 1, varying=False)
+            store(region, (), (), value)
+            passed.append(widen(Buffer(self.code, region).load((), ()), value.varying))
+        return passed
 
     def of_values(self, shape: Shape, dtype: np.dtype, values: Sequence[Value]) -> Tensor:
         """A small tensor from its elements in order."""
+        values = [_of_dtype(value, dtype) for value in values]
         varying = any(value.varying for value in values)
         by_index: dict[Index, Value] = dict(zip(np.ndindex(shape), values, strict=True))
         scope = self.code.home(value.scope for value in values)
@@ -145,7 +161,7 @@ class Arrays:
         key = tuple(p if isinstance(p, int) else p.text for p in index)
         known = tensor.memo.get(key)
         if known is None or not known.scope.open or known.scope.depth > self.code.current.depth:
-            known = tensor.memo[key] = tensor.formula(index)
+            known = tensor.memo[key] = _of_dtype(tensor.formula(index), tensor.dtype)
         return known
 
     def fold(
@@ -180,13 +196,11 @@ class Arrays:
         """`state = body(positions, state)` for `block` positions at a time, then for the rest."""
         state, looped = list(start), count - count % block if count > block else 0
         if looped:
-            state = counted_loop(
-                self.code,
-                looped,
-                block,
-                state,
-                lambda i, state: body([offset(i, n) for n in range(block)], state),
-            )
+
+            def one_block(first: Value, state: list[Value]) -> list[Value]:
+                return body([offset(first, n) for n in range(block)], state)
+
+            state = self.after_loop(counted_loop(self.code, looped, block, state, one_block))
         return body(range(looped, count), state) if looped < count else state
 
     def write(self, tensors: Sequence[Tensor], regions: Sequence[Region]) -> None:
@@ -279,6 +293,12 @@ class Arrays:
             for n in range(tensor.shape[axis])
         ]
         return _choose(options, position)
+
+
+def _of_dtype(value: Value, dtype: np.dtype) -> Value:
+    if value.dtype != dtype:
+        raise UnfusableError(f"a rule gives {value.dtype} where JAX gives {dtype}")
+    return value
 
 
 def _fits(region: Region, tensor: Tensor) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from jaxbandit.compiler.ordering import schedule
-from jaxbandit.compiler.scopes import Code, Scope, UnfusableError
+from jaxbandit.compiler.rule import UnfusableError
+from jaxbandit.compiler.scopes import Code, Scope
 
 BOOL, I32, I64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 
@@ -54,8 +55,8 @@ class Value:
     varying: bool
     scope: Scope
     constant: Any = None
-    factors: "tuple[Value, Value] | None" = None
-    """Set on a product, so that a sum can fuse it."""
+    negation: "Value | None" = None
+    """Set on the result of a negation, so that a second one undoes it for free."""
 
     @property
     def code(self) -> Code:
@@ -73,29 +74,19 @@ class Value:
         return other if isinstance(other, Value) else constant(self.code, other, self.dtype)
 
     def __add__(self, other: Any) -> "Value":
-        other = self.like(other)
-        # Fusing here, never in LLVM, keeps a trial's bits the same in every kind of batch.
-        for product, addend in ((other, self), (self, other)):
-            if product.factors:
-                return intrinsic("fmuladd", *product.factors, addend)
-        return binary("add", self, other)
+        return binary("add", self, self.like(other))
 
     def __sub__(self, other: Any) -> "Value":
-        other = self.like(other)
-        if other.factors:
-            return intrinsic("fmuladd", -other.factors[0], other.factors[1], self)
-        return self + -other if self.factors else binary("sub", self, other)
+        return binary("sub", self, self.like(other))
 
     def __mul__(self, other: Any) -> "Value":
-        other = self.like(other)
-        product = binary("mul", self, other)
-        if self.dtype.kind == "f":
-            product.factors = (self, other)
-        return product
+        return binary("mul", self, self.like(other))
 
     def __neg__(self) -> "Value":
+        if self.negation and self.negation.varying == self.varying:
+            return dataclasses.replace(self.negation, scope=self.scope)
         if self.dtype.kind == "f":
-            return emit(f"fneg {self}", self.dtype, self)
+            return dataclasses.replace(emit(f"fneg {self}", self.dtype, self), negation=self)
         return self.like(0) - self
 
     def __and__(self, other: Any) -> "Value":
@@ -128,6 +119,8 @@ def emit(instruction: str, dtype: np.dtype, *operands: Any, varying: bool | None
         scope = code.home(operand.scope for operand in operands)
         known = code.known[instruction] = Value(f"%{code.name()}", dtype, varying, scope)
         code.statement(f"{known.text} = {instruction}", scope)
+        if scope is code.root:
+            code.root_values.append(scope.lines[-1])
     return Value(known.text, dtype, varying, known.scope)
 
 
@@ -262,6 +255,8 @@ def convert(value: Value, dtype: np.dtype) -> Value:
 
 def reinterpret(value: Value, dtype: np.dtype) -> Value:
     """The same bits under another dtype of the same size."""
+    if dtype.itemsize != value.dtype.itemsize and BOOL not in (dtype, value.dtype):
+        raise UnfusableError("it reinterprets bits at another width")
     result = Value(value.text, dtype, value.varying, value.scope)
     if result.type == value.type:
         return result

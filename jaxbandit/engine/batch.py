@@ -13,7 +13,7 @@ from jaxbandit.engine.trial import Carry, Job, Record, Step
 
 SEGMENTS = 100
 """How many checkpoints one compiled call records. Fixed, so that no horizon recompiles."""
-_HOST_BYTES = 1 << 25
+HOST_BYTES = 1 << 25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Batch:
 class Engine(abc.ABC):
     """Runs the functions of `trial` on every lane. Arguments and results are NumPy pytrees.
 
+    Only a carry from `advance` may stay on a device, until `np.asarray` fetches it.
     The results for a lane do not depend on which other lanes are in its batch.
     """
 
@@ -64,7 +65,15 @@ class Engine(abc.ABC):
     @property
     def working_bytes(self) -> int:
         """How much the lanes of one call should hold. An engine works on a few copies of it."""
-        return _HOST_BYTES
+        return HOST_BYTES
+
+    def most_lanes(self, lane_bytes: int) -> int:
+        """How many lanes one call should play, if each holds `lane_bytes`."""
+        return self.working_bytes // lane_bytes
+
+    def memory(self, batch: Batch, lanes: int, lane_bytes: int) -> int:
+        """About how much of the host's memory a call for `lanes` like those of `batch` needs."""
+        return 2 * lanes * lane_bytes
 
     @abc.abstractmethod
     def run(
@@ -85,12 +94,15 @@ class Engine(abc.ABC):
         padded = np.full(SEGMENTS, ends[-1], np.int32)
         padded[: len(ends)] = ends
         carry, records = self.run(self._advance, batch, (carry,), (np.int32(first), padded))
-        return carry, jax.tree.map(lambda values: values[:, : len(ends)], records)
+        return carry, jax.tree.map(lambda values: self._first_records(values, len(ends)), records)
 
     def trace(self, batch: Batch, carry: Carry, first: int, count: int) -> tuple[Carry, Step]:
         """Play `count` rounds after round `first`, and keep each. A new `count` recompiles."""
         rounds = np.arange(first + 1, first + count + 1, dtype=np.int32)
         return self.run(trial.trace, batch, (carry,), (rounds,))
+
+    def _first_records(self, values: Any, count: int) -> np.ndarray:
+        return values[:, :count]
 
     @property
     def _advance(self) -> Callable[..., Any]:
@@ -111,4 +123,4 @@ def as_array(leaf: Any) -> np.ndarray:
 def device_bytes() -> int:
     """`Engine.working_bytes` on JAX's devices: a safe share of each one's memory, up to 1 GB."""
     limits = [(device.memory_stats() or {}).get("bytes_limit") for device in jax.local_devices()]
-    return sum(min(limit // 16, 1 << 30) if limit else _HOST_BYTES for limit in limits)
+    return sum(min(limit // 16, 1 << 30) if limit else HOST_BYTES for limit in limits)

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import custom_vmap
 
-from jaxbandit.engine.fused import FusedEngine, plan_for
+from jaxbandit.compiler import host_target
+from jaxbandit.engine.fused import plan_for
 
 
 def fuse(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -23,7 +24,7 @@ def fuse(function: Callable[..., Any], *arguments: Any) -> Any:
         @custom_vmap
         def call(*leaves: Array) -> Any:
             plan, count = plan_for(function, structure, shapes, per_lane), math.prod(lanes)
-            runner = FusedEngine().runner(plan)
+            runner = plan.function.executable(host_target())
 
             def on_host(*leaves: Any) -> Any:
                 flat = [
@@ -31,7 +32,7 @@ def fuse(function: Callable[..., Any], *arguments: Any) -> Any:
                     for x, own, (shape, _) in zip(leaves, per_lane, shapes, strict=True)
                 ]
                 results = [x.reshape(lanes + x.shape[1:]) for x in runner(flat, count)]
-                return jax.tree.unflatten(plan.structure, results)
+                return plan.unflatten(results)
 
             results = jax.tree.map(
                 lambda x: jax.ShapeDtypeStruct(lanes + x.shape, x.dtype), plan.results

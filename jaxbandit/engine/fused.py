@@ -1,23 +1,19 @@
-"""The fused engine's front: trace once, compile once, then only move arrays."""
+"""The fused engine: trace once, compile once, then only move arrays."""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array, lax
 
-from jaxbandit.compiler import cpu, cuda
-from jaxbandit.compiler.expansions import lower
-from jaxbandit.compiler.kernel import Kernel, build
-from jaxbandit.compiler.scopes import Target, UnfusableError
+from jaxbandit.compiler import Function, Kernel, Target, UnfusableError, host_target
 from jaxbandit.engine import trial
-from jaxbandit.engine.batch import SEGMENTS, Batch, Engine, device_bytes
+from jaxbandit.engine.batch import SEGMENTS, Batch, Engine
 from jaxbandit.engine.scan import ScanEngine
 from jaxbandit.engine.trial import Carry, Inputs, Play, RoundInput
-
-Runner = Callable[[Sequence[np.ndarray], int], list[np.ndarray]]
+from jaxbandit.machine import core_count
 
 
 def loop_ahead(play: Play, inputs: Inputs, carry: Carry, first: Array, last: Array) -> Carry:
@@ -32,41 +28,35 @@ def loop_ahead(play: Play, inputs: Inputs, carry: Carry, first: Array, last: Arr
 _advance = functools.partial(trial.advance, loop=loop_ahead)
 
 
-class Plan:
-    """One function for one kind of batch. Each stage is done once, when it is first needed."""
+class Plan(NamedTuple):
+    """One function for one kind of batch."""
 
-    def __init__(
-        self, function: Callable[..., Any], example: Any, per_lane: Sequence[bool]
-    ) -> None:
-        self.jaxpr, self.results = jax.make_jaxpr(function, return_shape=True)(*example)
-        self.structure, self._per_lane = jax.tree.structure(self.results), per_lane
-        self._kernels: dict[Target, Kernel | str] = {}
-        self.runners: dict[Target, Runner] = {}
+    function: Function
+    results: Any
+    """The shapes and dtypes of one lane's results."""
 
-    def kernel(self, target: Target) -> Kernel:
-        """The function's code for `target`. Raises an UnfusableError if there can be none."""
-        if target not in self._kernels:
-            try:
-                self._kernels[target] = build(lower(self.jaxpr), self._per_lane, target)
-            except UnfusableError as error:
-                self._kernels[target] = str(error)
-        if isinstance(kernel := self._kernels[target], str):
-            raise UnfusableError(kernel)
-        return kernel
-
-
-_plans: dict[Any, Plan] = {}
+    def unflatten(self, leaves: Sequence[Any]) -> Any:
+        """The results, from the compiled code's list of arrays."""
+        return jax.tree.unflatten(jax.tree.structure(self.results), leaves)
 
 
 def plan_for(
     function: Callable[..., Any], structure: Any, shapes: Sequence[Any], per_lane: Sequence[bool]
 ) -> Plan:
     """The plan for arguments of this structure, whose leaves have these (shape, dtype) pairs."""
-    key = (function, structure, *shapes, *per_lane, jax.config.jax_enable_x64)
-    if (plan := _plans.get(key)) is None:
-        example = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*shape) for shape in shapes])
-        plan = _plans[key] = Plan(function, example, per_lane)
-    return plan
+    settings = jax.config.jax_enable_x64, jax.config.jax_threefry_partitionable
+    return _traced(function, structure, tuple(shapes), tuple(per_lane), settings)
+
+
+# A plan holds a few megabytes, and an agent needs two or three.
+@functools.lru_cache(maxsize=64)
+def _traced(
+    function: Callable[..., Any], structure: Any, shapes: Any, per_lane: Any, settings: Any
+) -> Plan:
+    example = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*shape) for shape in shapes])
+    # Through a new function, so that JAX's own cache of traces does not outlive the plan.
+    jaxpr, results = jax.make_jaxpr(lambda *given: function(*given), return_shape=True)(*example)
+    return Plan(Function(jaxpr, per_lane), results)
 
 
 def _plan(function: Callable[..., Any], batch: Batch, lanes: Any, shared: Any) -> Plan:
@@ -77,33 +67,37 @@ def _plan(function: Callable[..., Any], batch: Batch, lanes: Any, shared: Any) -
     return plan_for(function, structure, shapes, per_lane)
 
 
+def plan_rounds(batch: Batch) -> Plan:
+    """The plan for the loop over rounds."""
+    single = _plan(trial.start, batch, (), ()).results[0]
+    carry = jax.tree.map(lambda x: np.empty((0, *x.shape), x.dtype), single)
+    return _plan(_advance, batch, (carry,), (np.int32(0), np.zeros(SEGMENTS, np.int32)))
+
+
 class FusedEngine(Engine):
     """One native loop over the rounds, with a trial in each lane of the processor's vectors."""
 
     name = "fused"
 
     def __init__(self, target: Target | None = None) -> None:
-        self.target = target or cpu.host_target()
+        self.target = target or host_target()
 
     def prepare(self, batch: Batch) -> Kernel:
-        """Emit the loop over rounds, without compiling it yet. Raises an UnfusableError."""
-        single = _plan(trial.start, batch, (), ()).results[0]
-        carry = jax.tree.map(lambda x: np.empty((0, *x.shape), x.dtype), single)
-        plan = _plan(_advance, batch, (carry,), (np.int32(0), np.zeros(SEGMENTS, np.int32)))
-        return plan.kernel(self.target)
+        """Compile the loop over rounds. Raises an UnfusableError."""
+        return plan_rounds(batch).function.executable(self.target).kernel
 
-    def runner(self, plan: Plan) -> Runner:
-        """The plan's compiled code."""
-        if self.target not in plan.runners:
-            plan.runners[self.target] = self._compile(plan.kernel(self.target))
-        return plan.runners[self.target]
+    def memory(self, batch: Batch, lanes: int, lane_bytes: int) -> int:
+        kernel = plan_rounds(batch).function.kernel(self.target)
+        tiles, working = kernel.tiles(lanes), kernel.tile_bytes
+        held = super().memory(batch, tiles * kernel.stride, lane_bytes)
+        return held + min(tiles, core_count()) * working + kernel.sizes["shared"]
 
     def run(
         self, function: Callable[..., Any], batch: Batch, lanes: Any = (), shared: Any = ()
     ) -> Any:
         plan = _plan(function, batch, lanes, shared)
         arguments = jax.tree.leaves((batch.job, *lanes, *shared))
-        return jax.tree.unflatten(plan.structure, self.runner(plan)(arguments, batch.size))
+        return plan.unflatten(plan.function.executable(self.target)(arguments, batch.size))
 
     def start(self, batch: Batch) -> Carry:
         try:
@@ -112,25 +106,6 @@ class FusedEngine(Engine):
             # What runs once per trial need not keep the rounds from being fused.
             return ScanEngine().start(batch)
 
-    def _compile(self, kernel: Kernel) -> Runner:
-        return cpu.CpuKernel(kernel)
-
     @property
     def _advance(self) -> Callable[..., Any]:
         return _advance
-
-
-class CudaEngine(FusedEngine):
-    """The same code on NVIDIA GPUs, with a trial in each thread."""
-
-    name = "cuda"
-
-    def __init__(self) -> None:
-        super().__init__(cuda.TARGET)
-
-    @property
-    def working_bytes(self) -> int:
-        return device_bytes()
-
-    def _compile(self, kernel: Kernel) -> Runner:
-        return cuda.CudaKernel(kernel)

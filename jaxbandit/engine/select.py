@@ -1,15 +1,14 @@
 """Choosing an engine for a batch."""
 
-import importlib.util
 from typing import NamedTuple
 
 import jax
 
-from jaxbandit.compiler.cpu import ONE_TRIAL
-from jaxbandit.compiler.kernel import Kernel
-from jaxbandit.compiler.scopes import UnfusableError
-from jaxbandit.engine.batch import SEGMENTS, Batch, Engine
-from jaxbandit.engine.fused import CudaEngine, FusedEngine
+from jaxbandit.compiler import GPU, ONE_LANE, CardError, Kernel, Target, UnfusableError, host_target
+from jaxbandit.engine import estimates, gpus
+from jaxbandit.engine.batch import HOST_BYTES, Batch, Engine
+from jaxbandit.engine.cuda import CudaEngine, is_proven
+from jaxbandit.engine.fused import FusedEngine, plan_rounds
 from jaxbandit.engine.scan import ScanEngine
 from jaxbandit.fields import choose
 from jaxbandit.machine import core_count
@@ -18,58 +17,104 @@ ENGINES = ("auto", "scan", "fused", "cuda")
 
 
 class Selection(NamedTuple):
-    """An engine, and why it is not a fused one if it is not."""
+    """An engine, and why it is not the quickest kind that the machine has, if it is not."""
 
     engine: Engine
-    reason: str
+    reason: str = ""
+    alarming: bool = False
+    """Whether a GPU stands idle because something is missing or has failed."""
 
 
-def select(name: str, batch: Batch, steps: int) -> Selection:
+def select(name: str, batch: Batch, steps: int, kernels_only: bool = False) -> Selection:
     """The engine called `name`, or for "auto" the one expected to finish `steps` soonest.
 
-    The choice never depends on what is already compiled, so a repeated call repeats its result.
-    "auto" leaves out the CUDA kernel, which has not yet run on a card.
+    Args:
+        batch: A few lanes of the run, on which a new CUDA kernel proves itself.
+        kernels_only: Choose between "fused" and "cuda", which give the same bits.
     """
     name = choose("engine", name, ENGINES)
     if name == "scan":
         return Selection(ScanEngine(), "engine='scan' was asked for")
-    if name == "cuda" and not (jax.default_backend() == "gpu" and importlib.util.find_spec("cuda")):
-        raise ValueError(
-            "engine='cuda' needs an NVIDIA GPU that JAX can see, and jaxbandit's cuda extra. "
-            "Install both, or use engine='auto'."
-        )
-    fused = CudaEngine() if name == "cuda" else FusedEngine()
+    found = gpus.find()
+    if name == "cuda" and not found.ordinals:
+        why_not = found.why_not or "there is none. Use engine='auto'"
+        raise ValueError(f"engine='cuda' needs an NVIDIA GPU, and {why_not}")
+    horizon = int(batch.job.horizon)
+    lanes = -(-steps // horizon)
     try:
-        kernel = fused.prepare(batch)
+        fused = FusedEngine(_cpu_target(batch, lanes, horizon))
+        fused.prepare(batch)
+        if name == "cuda":
+            return Selection(CudaEngine(batch, found.ordinals, fused.target))
     except UnfusableError as error:
         reason = f"the step cannot be fused, because {error}"
         if name != "auto":
             raise ValueError(f"engine={name!r} was asked for, but {reason}. Use 'auto'.") from None
-        return Selection(ScanEngine(), reason)
-    horizon = int(batch.job.horizon)
-    lanes = steps / horizon
-    # On the CPU, scan compiles for longer and then at best draws level, on one very large trial.
-    if name == "auto" and jax.default_backend() != "cpu":
-        by_fused, by_scan = expected_seconds(kernel, lanes, horizon)
-        if by_scan < by_fused:
-            reason = f"scan was expected to take {by_scan:.2g} s, and fused {by_fused:.2g} s"
-            return Selection(ScanEngine(), reason)
-    if name != "cuda" and lanes <= core_count() and _has_long_loops(kernel) and horizon >= 1000:
-        fused = FusedEngine(ONE_TRIAL)
-    return Selection(fused, "")
+        on_scan = Selection(ScanEngine(), reason)
+        return on_scan if jax.default_backend() != "cpu" else _beside_idle_gpu(on_scan, found)
+    if name == "fused":
+        idle = "engine='fused' was asked for" if found.ordinals or found.why_not else ""
+        return _beside_idle_gpu(Selection(fused), gpus.Gpus(why_not=idle))
+    return _quickest(fused, batch, lanes, found, kernels_only)
 
 
-def _has_long_loops(kernel: Kernel) -> bool:
-    return kernel.work / SEGMENTS > 3 * len(kernel.body)
+def without_card(engine: CudaEngine, error: CardError) -> Selection:
+    """What takes over when a card fails in the middle of a run."""
+    failure = gpus.Gpus(why_not=f"it failed during the run: {error}", curable=True)
+    return _beside_idle_gpu(Selection(FusedEngine(engine.target)), failure)
 
 
-def expected_seconds(kernel: Kernel, lanes: float, horizon: int) -> tuple[float, float]:
-    """The total time of the fused engine on the CPU, and of the scan engine on accelerators.
+def _quickest(
+    fused: FusedEngine, batch: Batch, lanes: int, found: gpus.Gpus, kernels_only: bool
+) -> Selection:
+    horizon, function = int(batch.job.horizon), plan_rounds(batch).function
+    best = Selection(fused)
+    seconds = on_cpu = estimates.on_cpu(function.kernel(fused.target), lanes, horizon)
+    # On the CPU, scan compiles for longer and is then several times slower.
+    if jax.default_backend() != "cpu" and not kernels_only:
+        seconds = min(on_cpu, estimates.on_scan(_kernel(batch), lanes, horizon))
+        if seconds < on_cpu:
+            reason = f"scan should take {seconds:,.1f} s, and the CPU {on_cpu:,.1f} s"
+            best = Selection(ScanEngine(), reason)
+    if found.ordinals:
+        try:
+            on_card = 0 if is_proven(batch, found.ordinals) else estimates.to_prove(_kernel(batch))
+            # A short run is not worth even writing the GPU's code for.
+            if on_card < seconds:
+                on_card += estimates.on_cards(function.kernel(GPU), lanes, horizon, found)
+            if on_card < seconds:
+                return Selection(CudaEngine(batch, found.ordinals, fused.target))
+            race = f"this run should take {seconds:.2g} s, and at least {on_card:.2g} s with it"
+            found = gpus.Gpus(why_not=race)
+        except UnfusableError as error:
+            found = gpus.Gpus(why_not=str(error), curable=True)
+        except CardError as error:
+            found = gpus.Gpus(why_not=f"{error}. {_DRIVER_CURE}", curable=True)
+    return _beside_idle_gpu(best, found)
 
-    The CPU's constant is fitted to the benchmarks. The accelerators' are estimates.
-    """
-    work, calls = kernel.work / SEGMENTS, -(-lanes // (kernel.stride * core_count()))
-    compiling = 1e-4 * (len(kernel.setup) + len(kernel.body))
-    launches, arithmetic = 5e-5, lanes / jax.local_device_count() * work * 1e-12
-    fused = compiling + horizon * calls * work * 1.2e-10
-    return fused, 3.0 + compiling + horizon * (launches + arithmetic)
+
+_DRIVER_CURE = (
+    "It needs a T4 or later with free memory, and a driver as new as the installed cuda-bindings"
+)
+
+
+def _beside_idle_gpu(chosen: Selection, found: gpus.Gpus) -> Selection:
+    if not found.why_not:
+        return chosen
+    idle = f"the GPU's kernel was not used, because {found.why_not}"
+    return Selection(chosen.engine, "; ".join(filter(None, [chosen.reason, idle])), found.curable)
+
+
+def _kernel(batch: Batch) -> Kernel:
+    return plan_rounds(batch).function.kernel(host_target())
+
+
+def _cpu_target(batch: Batch, lanes: int, horizon: int) -> Target:
+    """Vectors of trials, unless most of each would be padding that costs time or memory."""
+    kernel = _kernel(batch)
+    if kernel.tile_bytes > HOST_BYTES:
+        in_a_call = min(lanes, HOST_BYTES * kernel.stride // kernel.sizes["outputs"])
+        if in_a_call <= kernel.stride // 2:
+            return ONE_LANE
+    long_loops = estimates.per_round(kernel) > 3 * kernel.body.count("\n")
+    return ONE_LANE if lanes <= core_count() and long_loops and horizon >= 1000 else host_target()

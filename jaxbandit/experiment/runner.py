@@ -1,25 +1,28 @@
 """Plays one agent's lanes, a chunk of lanes and a stretch of rounds at a time."""
 
-import collections
+import functools
 import time
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxbandit.engine.batch import SEGMENTS, Batch, Engine
+from jaxbandit.compiler import CardError
+from jaxbandit.engine.batch import HOST_BYTES, SEGMENTS, Batch, Engine
+from jaxbandit.engine.cuda import CudaEngine
 from jaxbandit.engine.scan import ScanEngine
-from jaxbandit.engine.select import select
+from jaxbandit.engine.select import Selection, select, without_card
 from jaxbandit.engine.trial import Carry, Job, Record
 from jaxbandit.experiment.lanes import Lanes
 from jaxbandit.experiment.memory import bytes_of
 from jaxbandit.experiment.schedule import Pace
+from jaxbandit.machine import core_count
 from jaxbandit.protocol import State
 
 _WHOLE_VECTORS = 64
-
-_paces: dict[Any, Pace] = collections.defaultdict(Pace)
+_SAMPLE_LANES = 48
 
 
 class Totals(NamedTuple):
@@ -33,7 +36,8 @@ class Totals(NamedTuple):
 
     def finish(self, carry: Carry, rows: slice) -> None:
         """Fill in what is known of `rows` once they have reached the horizon."""
-        failed = ~np.isfinite(np.asarray(carry.regret.value))
+        carry = jax.tree.map(np.asarray, carry._replace(env=None))
+        failed = ~np.isfinite(carry.regret.value)
         for leaf in jax.tree.leaves(carry.agent):
             # An agent may well keep an infinity, such as the index of an untried arm.
             if (missing := leaf != leaf).any():
@@ -66,16 +70,22 @@ class Runner:
             carry.agent if keep_states else None,
             np.False_,
         )
-
-    def choose_engine(self, name: str, reason: str | None = None) -> None:
-        """Pick the engine for the whole run, and with it the size of a chunk."""
-        count = len(self.share)
-        self.engine, found = select(name, self._probe, count * self.lanes.horizon)
-        self.reason = found if reason is None else reason
         own = zip(jax.tree.leaves(self._probe.job), self._probe.per_lane, strict=True)
-        lane_bytes = bytes_of([self.shapes.carry, [leaf for leaf, varies in own if varies]])
-        lane_bytes += SEGMENTS * bytes_of(self.shapes.record)
-        self.size = even_part(count, max(self.engine.working_bytes // lane_bytes, 1))
+        self._lane_bytes = bytes_of([carry, [leaf for leaf, varies in own if varies]])
+        self._lane_bytes += SEGMENTS * bytes_of(record)
+
+    def choose_engine(self, name: str, kernels_only: bool = False) -> None:
+        """Pick the engine for the whole run, and with it the size of a chunk. See `select`."""
+        count, self._may_leave_card = len(self.share), name == "auto"
+        few = max(min(self.lanes.count, _SAMPLE_LANES, HOST_BYTES // self._lane_bytes), 1)
+        sample = self.lanes.batch(np.linspace(0, self.lanes.count - 1, few, dtype=int))
+        self._use(select(name, sample, count * self.lanes.horizon, kernels_only))
+        self.size = even_part(count, max(self.engine.most_lanes(self._lane_bytes), core_count()))
+
+    @property
+    def working_bytes(self) -> int:
+        """The memory that playing a chunk takes, besides the result."""
+        return self.engine.memory(self._probe, self.size, self._lane_bytes)
 
     def prepare(self) -> None:
         """Check the agent's requirements in every cell and instance, and allocate the totals."""
@@ -99,7 +109,7 @@ class Runner:
     @property
     def pace(self) -> Pace:
         """What earlier calls of this kind, in any run, have shown of their speed."""
-        return _paces[self.engine.name, self._probe.signature, self.size]
+        return _pace(self.engine.name, self._probe.signature, self.size)
 
     def play(self, most_ends: int = SEGMENTS) -> Iterator[int]:
         """Play to the end, yielding the steps of each call of up to `most_ends` checkpoints.
@@ -107,6 +117,23 @@ class Runner:
         `position` moves in one assignment, after the totals, so an interrupt at any moment
         leaves a state from which to continue.
         """
+        try:
+            yield from self._play(most_ends)
+        except CardError as error:
+            if not (self._may_leave_card and isinstance(self.engine, CudaEngine)):
+                raise
+            # The chunk's state is lost with the card. The CPU plays it again, to the same bits.
+            lost, self.position = self.steps_done, Position(self.position.first)
+            self._use(without_card(self.engine, error))
+            yield self.steps_done - lost
+            yield from self._play(most_ends)
+
+    def _use(self, chosen: Selection) -> None:
+        self.engine, self.reason = chosen.engine, chosen.reason
+        if chosen.alarming:
+            warnings.warn(f"jaxbandit: {chosen.reason}", RuntimeWarning, stacklevel=5)
+
+    def _play(self, most_ends: int) -> Iterator[int]:
         pace = self.pace
         while self.position.first < len(self.share):
             first, done, carry = self.position
@@ -141,6 +168,11 @@ class Runner:
                 raise
             where = self.lanes.name_of(rows[np.argwhere(~holds)[0, 0]])
             raise ValueError(f"With {where}: {error}" if where else str(error)) from None
+
+
+@functools.lru_cache(maxsize=256)
+def _pace(*kind: Any) -> Pace:
+    return Pace()
 
 
 def even_part(count: int, most: int) -> int:

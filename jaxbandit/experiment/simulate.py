@@ -133,9 +133,9 @@ def _prepare(runners: list[Runner], engine: str, checkpoint: Any) -> None:
     """Settle every agent's engine and check its requirements, before any plays a round."""
     begun = checkpoint and checkpoint.engines()
     for n, runner in enumerate(runners):
-        runner.choose_engine(*(begun[n] if begun else [engine]))
+        runner.choose_engine(begun[n][0] if begun else engine)
         if (agreed := hosts.first_hosts(runner.engine.name)) != runner.engine.name:
-            runner.choose_engine(agreed, "host 0 chose this engine")
+            runner.choose_engine(agreed)
         runner.prepare()
     if checkpoint:
         checkpoint.restore()

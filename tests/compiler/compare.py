@@ -3,23 +3,22 @@
 import jax
 import numpy as np
 
-from jaxbandit.compiler import cpu, cuda
-from jaxbandit.compiler.expansions import lower
-from jaxbandit.compiler.kernel import build
+from jaxbandit.compiler import GPU, Card, Function, host_target
 from tests.compiler.simulator import simulated_card
 
-THREADS = cuda.TARGET
+THREADS = GPU
 
 
 def fused(function, arguments, per_lane=None, target=None):
     per_lane = per_lane or [True] * len(arguments)
-    target = target or cpu.host_target()
     pairs = list(zip(arguments, per_lane, strict=True))
     jaxpr = jax.make_jaxpr(function)(*(x[0] if own else x for x, own in pairs))
-    kernel = build(lower(jaxpr), per_lane, target)
+    compiled, lanes = Function(jaxpr, per_lane), next(len(x) for x, own in pairs if own)
+    if target is not THREADS:
+        return compiled.executable(target or host_target())(arguments, lanes)
     with simulated_card():
-        runner = cuda.CudaKernel(kernel) if target is THREADS else cpu.CpuKernel(kernel)
-    return runner(arguments, next(len(x) for x, own in pairs if own))
+        results = compiled.executable(GPU)(arguments, lanes, [Card.at(0)])
+    return list(map(np.asarray, results))
 
 
 def assert_agrees(function, *arguments, per_lane=None, targets=(None,), rtol=0.0, atol=0.0):

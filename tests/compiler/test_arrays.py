@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxbandit.compiler import cpu
-from jaxbandit.compiler.scopes import Target, UnfusableError
+from jaxbandit.compiler import Target, UnfusableError, cpu
 from tests.compiler.compare import THREADS, assert_agrees, fused
 
 LANES = 19
@@ -81,7 +80,7 @@ def test_agrees_with_xla(function, shape, shared):
     i = np.array([-(2**31) + 1, -50, 2**31 - 1, 21, *range(-4, LANES - 8)], np.int32)
     per_lane = {"nothing": [1, 1, 1], "arrays": [0, 0, 1], "index": [1, 0, 0]}[shared]
     arguments = [x if own else x[10] for x, own in zip((a, v, i), per_lane, strict=True)]
-    targets = {"nothing": Target(16, 16), "arrays": THREADS, "index": cpu.ONE_TRIAL}[shared], None
+    targets = {"nothing": Target(16, 16), "arrays": THREADS, "index": cpu.ONE_LANE}[shared], None
     assert_agrees(function, *arguments, per_lane=list(map(bool, per_lane)), targets=targets)
 
 
@@ -128,7 +127,7 @@ def test_an_unknown_primitive_is_named():
 def test_rows_of_a_shared_table_at_every_vector_width(width):
     table = np.arange(40 * 3 * width, dtype=np.float32).reshape(40, 3, width)
     rows = np.random.default_rng(0).integers(-5, 45, LANES, np.int32)
-    targets = Target(8, 8), Target(16, 16), cpu.ONE_TRIAL
+    targets = Target(8, 8), Target(16, 16), cpu.ONE_LANE
     assert_agrees(lambda a, i: a[i], table, rows, per_lane=[False, True], targets=targets)
 
 

@@ -66,7 +66,7 @@ def test_sibling_agents_never_share_code():
 
 def test_one_large_trial_gets_its_own_code_and_the_same_bits():
     agent, env = jb.agents.NCSLUCB(confidence="tight"), off_axis(200, 24)
-    assert select("auto", batch_of(agent, env, 1000), 1000).engine.target is cpu.ONE_TRIAL
+    assert select("auto", batch_of(agent, env, 1000), 1000).engine.target is cpu.ONE_LANE
     alone, together = (jb.simulate(agent, env, 1000, trials).states for trials in (1, 1000))
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b[:1]), alone, together)
 
