@@ -19,7 +19,7 @@ from jaxbandit.compiler import cpu
 from jaxbandit.engine.precision import precision
 from tests.compiler.compare import THREADS, fused
 
-TARGETS = {"vectors": None, "one trial": cpu.ONE_TRIAL, "threads": THREADS}
+TARGETS = {"vectors": None, "one trial": cpu.ONE_LANE, "threads": THREADS}
 # A program's two axis lengths. Registers hold up to 32 elements, with axes of up to 16.
 AXES = [(2, 3), (2, 16), (3, 16), (3, 17)]
 # Eager JAX runs three different trials, and the compiler runs them mixed, over more than a tile.
