@@ -65,13 +65,14 @@ def _reduction(arrays: Arrays, result: Var, operands: Sequence[Tensor], fold: _F
         def along_last_axis(outer: Index, sums: list[Value]) -> list[Value]:
             def add(positions: Sequence[Position], sums: list[Value]) -> list[Value]:
                 sums = list(sums)
-                for chain, position in enumerate(positions):
+                for step, position in enumerate(positions):
                     for number, index in enumerate(indices):
-                        slot = number * chains + chain
+                        slot = number * chains + step % chains
                         sums[slot] = fold.add_term(sums[slot], index, (*outer, position))
                 return sums
 
-            return arrays.in_blocks(fold.shape[-1], chains, sums, add)
+            block = chains * max(1, arrays.overlap(cost * len(indices)) // chains)
+            return arrays.in_blocks(fold.shape[-1], block, sums, add)
 
         start = widen(fold.identity, varying or arrays.code.target.lanes == 1)
         sums = arrays.fold(fold.shape[:-1], [start] * len(indices) * chains, along_last_axis, 1000)

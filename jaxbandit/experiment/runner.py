@@ -18,11 +18,12 @@ from jaxbandit.engine.trial import Carry, Job, Record
 from jaxbandit.experiment.lanes import Lanes
 from jaxbandit.experiment.memory import bytes_of
 from jaxbandit.experiment.schedule import Pace
-from jaxbandit.machine import core_count
+from jaxbandit.machine import core_count, on_all_cores
 from jaxbandit.protocol import State
 
 _WHOLE_VECTORS = 64
 _SAMPLE_LANES = 48
+_ROWS_PER_CORE = 1 << 15
 
 
 class Totals(NamedTuple):
@@ -190,6 +191,12 @@ def _requirements(job: Job) -> Any:
 
 def store(targets: Any, values: Any, *where: slice) -> None:
     """Copy the leading part of each of `values` into its target, dropping the padding."""
-    leading = tuple(slice(part.stop - part.start) for part in where)
-    for target, value in zip(jax.tree.leaves(targets), jax.tree.leaves(values), strict=True):
-        target[where] = value[leading]
+    (rows, *rest), pairs = where, list(zip(*map(jax.tree.leaves, (targets, values)), strict=True))
+    count, leading = rows.stop - rows.start, [slice(part.stop - part.start) for part in rest]
+
+    def copy(part: slice) -> None:
+        for target, value in pairs:
+            target[rows][(part, *rest)] = value[:count][(part, *leading)]
+
+    # With a million trials on a GPU, one core would take as long over this as the rounds do.
+    on_all_cores(copy, [slice(n, n + _ROWS_PER_CORE) for n in range(0, count, _ROWS_PER_CORE)])

@@ -23,7 +23,9 @@ def fused(function, arguments, per_lane=None, target=None):
 
 def assert_agrees(function, *arguments, per_lane=None, targets=(None,), rtol=0.0, atol=0.0):
     axes = [0 if own else None for own in per_lane or [True] * len(arguments)]
-    expected = jax.tree.leaves(jax.jit(jax.vmap(function, axes))(*arguments))
+    # On a GPU, XLA divides approximately.
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jax.tree.leaves(jax.jit(jax.vmap(function, axes))(*arguments))
     for target in targets:
         results = fused(function, arguments, per_lane, target)
         for n, (got, want) in enumerate(zip(results, expected, strict=True)):

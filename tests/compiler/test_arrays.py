@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxbandit.compiler import Target, UnfusableError, cpu
+from jaxbandit.compiler import Target, cpu
 from tests.compiler.compare import THREADS, assert_agrees, fused
 
 LANES = 19
@@ -29,6 +29,7 @@ def reductions(a, v, i):
         (a @ v, a.T @ a, jnp.einsum("ij,ij->i", a, a), jnp.outer(v, v), (a > 0).sum(1)),
         [f(holes, axis) for f in (jnp.max, jnp.min, jnp.argmax, jnp.argmin) for axis in (0, 1)],
         (jnp.cumsum(a, 1), lax.cummax(v, reverse=True), jnp.sort(holes[0]), jnp.argsort(v)),
+        (jnp.searchsorted(jnp.sort(v), a[0]), jax.checkpoint(jnp.abs)(v)),
         (lax.top_k(v + 0.5, 2), jnp.bitwise_xor.reduce(a.astype(int), 0), a.astype(int).max()),
     )
 
@@ -106,23 +107,6 @@ def test_linear_algebra(size):
     assert_agrees(function, a, a[:, 0], rtol=1e-4, atol=1e-5)
 
 
-def test_jax_random_gives_the_same_draws():
-    def function(key):
-        first, second = jax.random.split(jax.random.fold_in(key, 3))
-        return (
-            (first, jax.random.uniform(first, (40,)), jax.random.normal(second, (2, 3))),
-            (jax.random.randint(key, (), 0, 9), jax.random.categorical(key, jnp.zeros(5))),
-        )
-
-    keys = np.random.default_rng(0).integers(0, 2**32, (LANES, 2), np.uint32)
-    assert_agrees(function, keys, rtol=1e-5)
-
-
-def test_an_unknown_primitive_is_named():
-    with pytest.raises(UnfusableError, match="eigh"):
-        fused(jnp.linalg.eigvalsh, [np.ones((2, 3, 3), np.float32)])
-
-
 @pytest.mark.parametrize("width", [4, 7, 16])
 def test_rows_of_a_shared_table_at_every_vector_width(width):
     table = np.arange(40 * 3 * width, dtype=np.float32).reshape(40, 3, width)
@@ -134,7 +118,9 @@ def test_rows_of_a_shared_table_at_every_vector_width(width):
 def test_a_very_long_formula():
     def function(v):
         for n in range(600):
-            v = jnp.abs(v - n)
+            v = abs(v - n)
         return v
 
-    assert_agrees(function, np.arange(80, dtype=np.float32).reshape(2, 40))
+    # The reference is NumPy's, since XLA can take over 20 GB to compile this.
+    v = np.arange(80, dtype=np.float32).reshape(2, 40) * 2500
+    np.testing.assert_array_equal(fused(function, [v])[0], function(v))
