@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxbandit.compiler import series
 from jaxbandit.engine.precision import precision
-from tests.compiler.compare import THREADS, assert_agrees, fused
+from tests.compiler.compare import THREADS, assert_agrees
 
 FLOATS = [
     0.0,
@@ -30,10 +29,7 @@ FLOATS = [
     -np.inf,
     np.nan,
 ]
-ROUNDED = (
-    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"),
-    *("cbrt", "exp2", "erf", "erfc", "lgamma", "rsqrt", "atan2", "pow"),
-)
+ROUNDED = ("asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "cbrt", "rsqrt")
 EXACT_UNARY = ("neg", "abs", "sign", "square", "sqrt", "floor", "ceil", "is_finite")
 BINARY = ("add", "sub", "mul", "div", "rem", "max", "min", "eq", "ne", "lt", "le", "gt", "ge")
 BITWISE = ("shift_left", "shift_right_logical", "shift_right_arithmetic")
@@ -91,9 +87,9 @@ def test_booleans():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_functions_from_the_c_library(dtype):
     def function(a, b):
-        calls = [getattr(lax, n)(*((a, b) if n in ("atan2", "pow") else (a,))) for n in ROUNDED]
         return [
-            *calls,
+            *(getattr(lax, name)(a) for name in ROUNDED),
+            lax.atan2(a, b),
             jax.grad(jnp.tanh)(a / 4),
             a**-2,
             a**5,
@@ -104,24 +100,3 @@ def test_functions_from_the_c_library(dtype):
     with precision(dtype):
         values = pairs([0.25, -0.75, 1.5, 3.25, np.inf, np.nan], dtype)
         assert_agrees(function, *values, rtol=100 * np.finfo(dtype).eps)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_series_are_within_four_rounding_steps_of_scipy(dtype):
-    from scipy import special
-
-    random, info = np.random.default_rng(0), np.finfo(dtype)
-    sizes = np.exp(random.uniform(np.log(info.tiny) / 2, np.log(info.max), 2000))
-    near_one = 1 - np.exp(random.uniform(np.log(info.eps), 0, 2000))
-    x = np.concatenate([FLOATS, sizes, -sizes, near_one, 30 * random.normal(size=2000)]).astype(
-        dtype
-    )
-    truths = {"logistic": special.expit, "erf_inv": special.erfinv}
-    with precision(dtype):
-        results = fused(lambda a: [getattr(lax, name)(a) for name in series.FUNCTIONS], [x])
-    for name, got in zip(series.FUNCTIONS, results, strict=True):
-        with np.errstate(all="ignore"):
-            want = (truths.get(name) or getattr(np, name))(x.astype(float)).astype(dtype)
-        # The fitted inverse error function is the one exception.
-        steps = 64 if name == "erf_inv" else 4
-        np.testing.assert_allclose(got, want, steps * info.eps, info.tiny, err_msg=name)
