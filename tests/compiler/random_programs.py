@@ -67,9 +67,10 @@ FORMULAS = {
         lax.dynamic_update_slice_in_dim({x}, {x2}[:2], {i_scalar}, 0)""",
     ("fi", "1"): """jnp.pad({x}[1:], (1, 0)); lax.pad({x}, {x_scalar}, [(-1, 2 - {n}, 1)])
         lax.dynamic_slice(jnp.tile({x}, 2), [{i_scalar}], {shape}); jnp.arange({n}) * {x_scalar}
-        lax.top_k(plain_nans({x}), {n})[0]""",
+        lax.top_k(plain_nans({x}), {n})[0]; lax.top_k(plain_nans(whole({x})), {n})[0]""",
     ("i", "12"): "jnp.argsort({f}); jnp.argsort({i}, 0); jnp.argsort({f}, descending=True)",
-    ("i", "1"): "jnp.resize(lax.top_k(plain_nans({f_vector}), 2)[1], {n}).astype(int)",
+    ("i", "1"): """jnp.resize(lax.top_k(plain_nans({f_vector}), 2)[1], {n}).astype(int)
+        lax.top_k(plain_nans({f} * 0), {n})[1].astype(int)""",
     ("fib", "2"): """{x_turned}.T; {x_turned}.reshape({shape})
         {x}.at[{i_scalar}, {i2_scalar}].set({x_scalar})""",
     ("f", "2"): """jnp.outer({f_column}, {f_row}); {f} - {f}.max(1, keepdims=True); {f} * {f_row}
