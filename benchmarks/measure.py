@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import llvmlite.binding as llvm
 
-from jaxbandit.compiler.cpu import host_target
+from jaxbandit.compiler import host_target
 from jaxbandit.machine import core_count
 
 
@@ -50,12 +50,16 @@ def hardware() -> str:
 
 
 def table(header: list[str], rows: list[list[Any]]) -> str:
-    """A Markdown table. Floats get three significant digits."""
+    """A Markdown table."""
+    return "\n".join(map(table_row, [header, ["---"] * len(header), *rows]))
+
+
+def table_row(values: list[Any]) -> str:
+    """One line of a Markdown table. Floats get three significant digits."""
 
     def cell(value: Any) -> str:
         if isinstance(value, float):
             return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
         return f"{value:,}" if isinstance(value, int) else str(value)
 
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)
+    return f"| {' | '.join(map(cell, values))} |"

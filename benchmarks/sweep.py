@@ -60,16 +60,7 @@ def cases(random: np.random.Generator) -> Iterator[Case]:
     def size(most: int) -> int:
         return round(np.exp(random.uniform(np.log(2), np.log(most))))
 
-    for kind, limits in KINDS.items():
-        for name in SAFE_AGENTS:
-            if name == "ROFUL" and kind != "rays":
-                continue
-            for confidence in ("paper", "tight"):
-                count, dimension = map(size, limits)
-                env = problems.safe(kind, count, dimension, int(random.integers(2**31)))
-                agent = getattr(A, name)(confidence=confidence)
-                yield Case(f"{kind} {count} x {dimension}", agent, env)
-    yield from _conservative(size)
+    yield from pairs(size, random)
     for shape in [*SHAPES, (size(1000), size(64))]:
         for trials in (1, 10, 1000, 100_000):
             # The baseline keeps K x d numbers per trial, which must fit in memory.
@@ -80,6 +71,20 @@ def cases(random: np.random.Generator) -> Iterator[Case]:
         for interface in ("grid", "rollout", "fused rollout"):
             label = "arms {} x {}".format(*shape)
             yield Case(label, A.NCSLUCB(nu=10), problems.finite(*shape), 1000, interface)
+
+
+def pairs(size: Callable[[int], int], random: np.random.Generator) -> Iterator[Case]:
+    """Every agent on every kind of environment. `size(most)` picks each dimension."""
+    for kind, limits in KINDS.items():
+        for name in SAFE_AGENTS:
+            if name == "ROFUL" and kind != "rays":
+                continue
+            for confidence in ("paper", "tight"):
+                count, dimension = map(size, limits)
+                env = problems.safe(kind, count, dimension, int(random.integers(2**31)))
+                agent = getattr(A, name)(confidence=confidence)
+                yield Case(f"{kind} {count} x {dimension}", agent, env)
+    yield from _conservative(size)
 
 
 def _conservative(size: Callable[[int], int]) -> Iterator[Case]:

@@ -57,6 +57,11 @@ def multiply_add(left: Value, right: Value, addend: Value, *, negate: str | None
     return intrinsic("fma", left, right, addend)
 
 
+def _multiply(left: Value, right: Value, *, out_dtype: Any = None) -> Value:
+    dtype = left.dtype if out_dtype is None else np.dtype(out_dtype)
+    return convert(left, dtype) * convert(right, dtype)
+
+
 def _divide(remainder: bool, left: Value, right: Value) -> Value:
     if left.dtype.kind == "f":
         return _c_function("fmod", left, right) if remainder else binary("div", left, right)
@@ -112,7 +117,7 @@ def _select_n(which: Value, *cases: Value) -> Value:
 
 
 def _c_function(name: str, *operands: Value) -> Value:
-    """A call per trial. Slow beside vector arithmetic, so the common functions are series."""
+    """A call per lane. Slow beside vector arithmetic, so the common functions are series."""
     first = operands[0]
     if first.code.target.gpu:
         raise UnfusableError(f"it uses {name}, which the GPU kernel lacks")
@@ -135,15 +140,15 @@ def _c_function(name: str, *operands: Value) -> Value:
 
 
 _C_FUNCTIONS = (
-    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh"),
-    *("atanh", "pow", "cbrt", "exp2", "erf", "erfc", "lgamma", "nextafter"),
+    *("asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
+    *("cbrt", "nextafter"),
 )
 
 ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "add": lambda a, b: a + b,
     "add_any": lambda a, b: a + b,
     "sub": lambda a, b: a - b,
-    "mul": lambda a, b: a * b,
+    "mul": _multiply,
     "neg": lambda a: -a,
     "div": partial(_divide, False),
     "rem": partial(_divide, True),
@@ -173,6 +178,6 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
 }
 
 RULES = {
-    name: Rule(function, ("weak_type", "sharding"), requires={"accuracy": None, "out_dtype": None})
+    name: Rule(function, ("weak_type", "sharding"), requires={"accuracy": None})
     for name, function in ELEMENTWISE.items()
 }

@@ -17,7 +17,7 @@ from jaxbandit.machine import core_count, on_all_cores
 _BYTES_PER_PART = 1 << 20
 
 ONE_LANE = Target(lanes=1, stride=1)
-"""For too few trials to fill a vector: LLVM vectorises along the arrays, to the same bits."""
+"""For too few lanes to fill a vector: LLVM vectorises along the arrays, to the same bits."""
 
 _ALL_TILES = """
 {kernel.declarations}
@@ -91,7 +91,7 @@ def host_features() -> str:
 
 @functools.cache
 def host_target() -> Target:
-    """As many trials a call as a vector register holds floats, and at least eight."""
+    """As many lanes a call as a vector register holds floats, and at least eight."""
     lanes = 16 if "+avx512f" in host_features() else 8
     return Target(lanes, lanes)
 

@@ -136,7 +136,7 @@ class Interpreter:
         return state.tensors(self.arrays.after_loop(scalars))
 
     def _masked(self, active: Value, new: Tensor, old: Tensor) -> Tensor:
-        """Trials that have left a loop keep their state while the others go on."""
+        """Lanes that have left a loop keep their state while the others go on."""
 
         def formula(index: Index) -> Value:
             return select(active, self.arrays.element(new, index), self.arrays.element(old, index))
@@ -262,7 +262,7 @@ def _outputs_varying(program: Program, inputs: Sequence[bool]) -> list[bool]:
 def _carry_varying(
     body: Program, fixed: Sequence[Tensor], start: Sequence[Tensor], scanned: Sequence[Tensor]
 ) -> list[bool]:
-    """Which carried arrays ever differ between trials."""
+    """Which carried arrays ever differ between lanes."""
     flags = [tensor.varying for tensor in start]
     while True:
         inputs = [t.varying for t in fixed] + flags + [t.varying for t in scanned]

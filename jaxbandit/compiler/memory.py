@@ -1,4 +1,4 @@
-"""Arrays in memory. Those that differ between trials keep the trials on their last axis."""
+"""Arrays in memory. Those that differ between lanes keep the lanes on their last axis."""
 
 import dataclasses
 import math
@@ -110,7 +110,7 @@ class Buffer:
         if self.varying or not in_fours or not isinstance(last, int):
             addresses, kind = _addresses(self.scope, self.region, shape, index)
             return from_lanes([self._read(address, kind, False) for address in addresses])
-        # Each trial reads its own row of a shared table, and will want the neighbours too.
+        # Each lane reads its own row of a shared table, and will want the neighbours too.
         first = min(last // 4 * 4, shape[-1] - 4)
         addresses, kind = _addresses(self.scope, self.region, shape, (*index[:-1], first))
         casts = [emit(f"bitcast {kind}* {a.text} to <4 x {kind}>*", I64, a) for a in addresses]
@@ -124,7 +124,7 @@ class Buffer:
 
 
 def _column(fours: list[Value], column: int) -> Value:
-    """One column of the trials' rows of four, by shuffles that the other three columns share."""
+    """One column of the lanes' rows of four, by shuffles that the other three columns share."""
     lanes, element = len(fours), element_type(fours[0].dtype)
 
     def shuffle(left: Value, right: Value, width: int, picks: Sequence[int]) -> Value:
@@ -167,7 +167,7 @@ def _align(dtype: np.dtype) -> str:
 def _addresses(
     scope: Scope, region: Region, shape: Sequence[int], index: Index
 ) -> tuple[list[Value], str]:
-    """One pointer and its type, or one per trial if the trials' indices differ."""
+    """One pointer and its type, or one per lane if the lanes' indices differ."""
     code, element = scope.code, element_type(region.dtype)
     spacing = code.target.stride if region.interleaved else 1
     fixed = region.start // stored_dtype(region.dtype).itemsize

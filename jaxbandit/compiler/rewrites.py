@@ -29,7 +29,7 @@ def _fuse_products(ops: list[Op]) -> list[Op]:
     factors: dict[Var, list[Var]] = {}
     for op in ops:
         if op.outputs and op.outputs[0].dtype.kind == "f":
-            if op.name == "mul":
+            if op.name == "mul" and op.params.get("out_dtype") is None:
                 factors[op.outputs[0]] = op.inputs
             elif op.name == "square" or (op.name == "integer_pow" and op.params["y"] == 2):
                 factors[op.outputs[0]] = op.inputs * 2

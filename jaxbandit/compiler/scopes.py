@@ -9,11 +9,11 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class Target:
-    """What the code is for. On a CPU a call runs `lanes` trials in vectors; on a GPU, one."""
+    """What the code is for. On a CPU a call runs `lanes` lanes in vectors; on a GPU, one."""
 
     lanes: int
     stride: int
-    """How many trials are interleaved in memory."""
+    """How many lanes are interleaved in memory."""
     gpu: bool = False
     overlap: int = 1
     """How many passes of a loop over an array to write out, so that their loads overlap."""
@@ -48,7 +48,7 @@ class Code:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.root = Scope(self, 0, None, 0.0, shared=True)
-        """For what all trials share, which is computed once for many tiles."""
+        """For what all lanes share, which is computed once for many tiles."""
         self.tile = self.current = Scope(self, 1, None, 1.0, shared=False)
         self.root_values: list[str] = []
         """The root's instructions other than its stores and loops."""

@@ -1,4 +1,4 @@
-"""Arrays of one trial: scalars if small, else in memory or still a formula for each element.
+"""Arrays of one lane: scalars if small, else in memory or still a formula for each element.
 
 A formula costs nothing until something loops over it, so chains of operations share one loop.
 """
@@ -315,7 +315,7 @@ def _fits(region: Region, tensor: Tensor) -> bool:
 
 
 def _choose(options: Sequence[Value], position: Value) -> Value:
-    """`options[position]`, by shuffles where the options are the same for every trial."""
+    """`options[position]`, by shuffles where the options are the same for every lane."""
     first, lanes = options[0], position.code.target.lanes
     shared = position.varying and not any(option.varying for option in options)
     if shared and lanes >= 8 and len(options) > 2 and first.dtype == BOOL:

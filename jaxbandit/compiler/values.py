@@ -1,4 +1,4 @@
-"""Scalars of one trial. Those that differ between trials are vectors in the emitted code."""
+"""Scalars of one lane. Those that differ between lanes are vectors in the emitted code."""
 
 import dataclasses
 import operator
@@ -42,7 +42,7 @@ def element_type(dtype: np.dtype) -> str:
 
 
 def spread(code: Code, element: str, varying: bool) -> str:
-    """The type that holds an `element` for each trial, if they differ."""
+    """The type that holds an `element` for each lane, if they differ."""
     return f"<{code.target.lanes} x {element}>" if varying and code.target.lanes > 1 else element
 
 
@@ -146,7 +146,7 @@ def align(*values: Value) -> list[Value]:
 
 
 def lane(value: Value, number: int) -> Value:
-    """One trial's element of a vector."""
+    """One lane's element of a vector."""
     if not value.varying or value.code.target.lanes == 1:
         return value
     return emit(f"extractelement {value}, i32 {number}", value.dtype, value, varying=False)
@@ -264,7 +264,7 @@ def reinterpret(value: Value, dtype: np.dtype) -> Value:
 
 
 def any_lane(condition: Value) -> Value:
-    """Whether `condition` holds in some trial of this call."""
+    """Whether `condition` holds in some lane of this call."""
     lanes = condition.code.target.lanes
     if not condition.varying or lanes == 1:
         return condition

@@ -46,6 +46,8 @@ def select(name: str, batch: Batch, steps: int, kernels_only: bool = False) -> S
         fused.prepare(batch)
         if name == "cuda":
             return Selection(CudaEngine(batch, found.ordinals, fused.target))
+    except CardError as error:
+        raise CardError(f"engine='cuda' was asked for, but {error}. Use 'auto'.") from None
     except UnfusableError as error:
         reason = f"the step cannot be fused, because {error}"
         if name != "auto":

@@ -1,5 +1,7 @@
 """What is exact in eager JAX is exact here, on every target."""
 
+import inspect
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -116,3 +118,12 @@ def test_a_loop_does_not_run_for_lanes_that_skip_it(target, own_step):
     step = 5 * n if own_step else np.int32(0)
     got = fused(function, [step, n], [own_step, True], target)
     assert_bits(got, [-1, 2, 1] if own_step else -1, [0, 10, 15])
+
+
+@pytest.mark.skipif(
+    "out_dtype" not in inspect.signature(lax.mul).parameters, reason="this JAX has no out_dtype"
+)
+def test_a_product_in_a_wider_dtype():
+    small = np.int8([100, -100])
+    (got,) = fused(lambda a: lax.mul(a, a, out_dtype=np.int32), [small])
+    np.testing.assert_array_equal(got, np.int32([10_000, 10_000]), strict=True)
