@@ -363,14 +363,21 @@ class Checker:
 
 def main(first, count):
     checker, failed, refused = Checker(), [], 0
+    # Eager JAX keeps up to a megabyte for each operation and shape, so take one family at a time.
+    families = collections.defaultdict(list)
     for seed in range(first, first + count):
-        print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)
-        if report := checker.report(seed):
-            print(report, end="\n\n", flush=True)
-            failed.append(seed)
-            refused += ": refused with" in report
+        generator = Generator(seed)
+        families[generator.dtype, generator.axes].append(seed)
+    for seeds in families.values():
+        jax.clear_caches()
+        for seed in seeds:
+            print(f"seed {seed:<9}", end="\r", file=sys.stderr, flush=True)
+            if report := checker.report(seed):
+                print(report, end="\n\n", flush=True)
+                failed.append(seed)
+                refused += ": refused with" in report
     checker.close()
-    print(f"{len(failed)} of {count} programs failed, {refused} of them refused: {failed}")
+    print(f"{len(failed)} of {count} programs failed, {refused} of them refused: {sorted(failed)}")
     return bool(failed)
 
 
