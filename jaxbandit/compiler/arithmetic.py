@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandit.compiler.rule import Rule, UnfusableError
+from jaxbandit.compiler.rule import ANY_ACCURACY, Rule, UnfusableError
 from jaxbandit.compiler.values import (
     BOOL,
     Value,
@@ -178,6 +178,6 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
 }
 
 RULES = {
-    name: Rule(function, ("weak_type", "sharding"), requires={"accuracy": None})
+    name: Rule(function, ("weak_type", "sharding"), requires=ANY_ACCURACY)
     for name, function in ELEMENTWISE.items()
 }

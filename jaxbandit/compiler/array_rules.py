@@ -170,7 +170,7 @@ def _unwrap_key(arrays: Arrays, result: Var, keys: Tensor) -> Tensor:
 
 VIEWS = {
     "broadcast_in_dim": Rule(_broadcast_in_dim, ("shape", *SHARDING)),
-    "reshape": Rule(_reshape, ("new_sizes", *SHARDING), requires={"dimensions": None}),
+    "reshape": Rule(_reshape, ("new_sizes", *SHARDING), requires={"dimensions": [None]}),
     "squeeze": Rule(_reshape, ("dimensions",)),
     "slice": Rule(_slice, ("limit_indices",)),
     "transpose": Rule(_transpose),

@@ -88,12 +88,13 @@ def serve(channel: socket.socket, driver: Driver) -> None:
     """Answer requests until the other end closes. A request numbered None gets no answer."""
     while message := channel.recv(MESSAGE_BYTES):
         number, name, arguments = pickle.loads(message)
+        result = failure = None
         try:
-            answer = number, getattr(driver, name)(*arguments), None
+            result = getattr(driver, name)(*arguments)
         except Exception as error:
-            answer = number, None, str(error)[:1000]
+            failure = str(error)[:1000]
         if number is not None:
-            channel.send(pickle.dumps(answer))
+            channel.send(pickle.dumps((number, result, failure)))
 
 
 if __name__ == "__main__":

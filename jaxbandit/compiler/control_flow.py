@@ -111,7 +111,7 @@ CALL_RULES = {
     "jit": Rule(
         lambda *, jaxpr: jaxpr,
         ignores=("name", "inline", "keep_unused", "donated_invars", *_PLACEMENT),
-        requires={"compiler_options_kvs": ()},
+        requires={"compiler_options_kvs": [()]},
     ),
     **dict.fromkeys(("closed_call", "custom_jvp_call", "custom_vjp_call"), _CALL),
 }

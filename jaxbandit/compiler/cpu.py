@@ -91,7 +91,7 @@ def host_features() -> str:
 
 @functools.cache
 def host_target() -> Target:
-    """As many lanes a call as a vector register holds floats, and at least eight."""
+    """As many lanes as a vector register holds floats, and at least eight."""
     lanes = 16 if "+avx512f" in host_features() else 8
     return Target(lanes, lanes)
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbandit.compiler import linear_algebra
+from jaxbandit.compiler.fma import fma
 from jaxbandit.compiler.rule import SHARDING, Rule, UnfusableError
 
 # Sorting compares all pairs, which beats a network only on short arrays.
@@ -69,6 +70,14 @@ def _in_total_order(x: Array) -> Array:
     return jnp.where(bits < 0, bits ^ np.iinfo(integer).max, bits)
 
 
+def _polynomial(x: Array, *coefficients: Array) -> Array:
+    """By Horner's rule, from the constant term up."""
+    *lower, total = coefficients
+    for coefficient in reversed(lower):
+        total = fma(x, total, coefficient) if x.dtype.kind == "f" else x * total + coefficient
+    return total
+
+
 def _split(x: Array, *, sizes: Any, axis: int) -> list[Array]:
     edges = itertools.pairwise(itertools.accumulate(map(int, sizes), initial=0))
     return [lax.slice_in_dim(x, start, stop, axis=axis) for start, stop in edges]
@@ -94,6 +103,8 @@ def _tile(x: Array, *, reps: Any) -> Array:
 
 RULES = {
     "one_minus_square": Rule(lambda x: (1 + x) * (1 - x)),
+    "polynomial": Rule(_polynomial, ignores=("unroll",)),
+    "fmuladd": Rule(fma),
     "le_to": Rule(lambda a, b: _in_total_order(a) <= _in_total_order(b)),
     "lt_to": Rule(lambda a, b: _in_total_order(a) < _in_total_order(b)),
     "argmax": Rule(functools.partial(_arg_extreme, jnp.max)),

@@ -209,12 +209,12 @@ RULES = {
     "dynamic_update_slice": Rule(_dynamic_update_slice),
     "gather": Rule(_gather, ("slice_sizes", *_HINTS)),
     "scatter": Rule(
-        functools.partial(_scatter, None), _HINTS, {"update_jaxpr": None, "update_consts": ()}
+        functools.partial(_scatter, None), _HINTS, {"update_jaxpr": [None], "update_consts": [()]}
     ),
     # The update's jaxpr only spells out the name.
     **{
         f"scatter-{name}": Rule(
-            functools.partial(_scatter, name), ("update_jaxpr", *_HINTS), {"update_consts": ()}
+            functools.partial(_scatter, name), ("update_jaxpr", *_HINTS), {"update_consts": [()]}
         )
         for name in ("add", "sub", "mul", "min", "max")
     },

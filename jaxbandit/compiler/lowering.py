@@ -9,11 +9,11 @@ import numpy as np
 
 from jaxbandit.compiler import control_flow, expansions, interpreter, random, rewrites, series
 from jaxbandit.compiler.program import CALLS, Op, Program, Var, read
-from jaxbandit.compiler.rule import Rule, UnfusableError
+from jaxbandit.compiler.rule import ANY_ACCURACY, Rule, UnfusableError
 
 _EXPANSIONS = expansions.RULES | control_flow.RULES | random.RULES
 _SERIES = {
-    name: Rule(function, requires={"accuracy": None}) for name, function in series.FUNCTIONS.items()
+    name: Rule(function, requires=ANY_ACCURACY) for name, function in series.FUNCTIONS.items()
 }
 
 

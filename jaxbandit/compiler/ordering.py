@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 _NAME = re.compile(r"%v\d+")
 # Cycles until a result is ready, on a typical processor. Those with 0 fold into a neighbour.
-_LATENCY = {"sqrt": 14, "fdiv": 11, "load": 6, "fmuladd": 4, "fmul": 3, "fadd": 3, "fsub": 3}
+_LATENCY = {"sqrt": 14, "fdiv": 11, "load": 6, "fma": 4, "fmul": 3, "fadd": 3, "fsub": 3}
 _LATENCY |= dict.fromkeys(("bitcast", "sext", "icmp slt", "element"), 0)
 _KIND = re.compile("|".join(_LATENCY))
 _ISSUED_PER_CYCLE = 4.5
@@ -18,8 +18,8 @@ _WORTH_ORDERING = range(200, 1500)
 def schedule(lines: Iterable[str]) -> list[str]:
     """Between one store or branch and the next, put the longest chains first and fill their waits.
 
-    A round is a long chain of slow operations, and so is the next round's noise. One after the
-    other they outrun the processor's window; woven together they overlap.
+    A loop's body often holds two long chains of slow operations. One after the other they
+    outrun the processor's window; woven together they overlap.
     """
     ordered: list[str] = []
     for pure, group in itertools.groupby(

@@ -63,11 +63,11 @@ def _gamma(keys: Array, shapes: Array, *, log_space: bool) -> Array:
     """Each key is split among the shape parameters that follow it."""
     each = math.prod(shapes.shape[keys.ndim :])
     own_keys = jax.vmap(lambda key: jax.random.split(key, each))(keys.ravel()).ravel()
-    draws = lax.map(lambda pair: _one_gamma(*pair, log_space), (own_keys, shapes.ravel()))
+    draws = lax.map(lambda pair: _one_gamma(log_space, *pair), (own_keys, shapes.ravel()))
     return draws.reshape(shapes.shape)
 
 
-def _one_gamma(key: Array, shape: Array, log_space: bool) -> Array:
+def _one_gamma(log_space: bool, key: Array, shape: Array) -> Array:
     """Marsaglia and Tsang (2000): d (1 + c x)^3 for a normal x, with rejection.
 
     A shape a below 1 draws for a + 1, and multiplies by a uniform number to the power 1 / a.
@@ -103,7 +103,7 @@ def _one_gamma(key: Array, shape: Array, log_space: bool) -> Array:
 RULES = {
     "random_seed": Rule(_seed, ignores=("impl",)),
     "random_clone": Rule(lambda keys: keys),
-    "random_bits": Rule(_bits, SHARDING, requires={"num_streams": 1}),
+    "random_bits": Rule(_bits, SHARDING, requires={"num_streams": [1]}),
     "random_split": Rule(
         lambda keys, *, shape: _as_keys(_hash(keys, _counters(keys, shape))), SHARDING
     ),

@@ -32,7 +32,7 @@ class _Fold(NamedTuple):
     """From a partial result or None, the result's index and the term's, the next partial result."""
     merge: Callable[[Value, Value], Value]
     identity: Value
-    rounds: bool
+    ordered: bool
     """Whether the order matters."""
 
 
@@ -59,7 +59,7 @@ def _reduction(arrays: Arrays, result: Var, operands: Sequence[Tensor], fold: _F
         return arrays.of_formula(shape, dtype, unrolled, sources, count * cost)
 
     width = max(1, min(_ACCUMULATORS, 32 // cost))
-    chains = max(1, min(4, (_ACCUMULATORS if fold.rounds else width) // size))
+    chains = max(1, min(4, (_ACCUMULATORS if fold.ordered else width) // size))
 
     def looped(indices: Sequence[Index]) -> list[Value]:
         def along_last_axis(outer: Index, sums: list[Value]) -> list[Value]:
@@ -136,9 +136,9 @@ def _reduce(
     kept = [axis for axis in range(rank) if axis not in axes]
     terms = tuple(source.shape[axis] for axis in axes)
     identity = constant(arrays.code, _identity(combiner, source.dtype), source.dtype)
-    rounds = source.dtype.kind == "f" and combiner in ("add", "mul")
+    ordered = source.dtype.kind == "f" and combiner in ("add", "mul")
     # XLA's sums of several terms start from +0, so none is -0.
-    from_zero = rounds and combiner == "add" and math.prod(terms) > 1
+    from_zero = ordered and combiner == "add" and math.prod(terms) > 1
     if not signed_zeros:
         combine = partial(combine, signed_zeros=False)
 
@@ -148,7 +148,7 @@ def _reduce(
             total = identity
         return term if total is None else combine(total, term)
 
-    return _reduction(arrays, result, [source], _Fold(terms, add_term, combine, identity, rounds))
+    return _reduction(arrays, result, [source], _Fold(terms, add_term, combine, identity, ordered))
 
 
 def _dot_general(
@@ -181,7 +181,7 @@ def _dot_general(
         return multiply_add(left, right, zero if total is None else total)
 
     merge = ELEMENTWISE["or" if dtype == BOOL else "add"]
-    fold = _Fold(terms, add_term, merge, zero, rounds=dtype.kind == "f")
+    fold = _Fold(terms, add_term, merge, zero, ordered=dtype.kind == "f")
     return _reduction(arrays, result, operands, fold)
 
 

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from jax.lax import AccuracyMode
+
 from jaxbandit.compiler.program import Op
 
 
@@ -20,13 +22,13 @@ class Rule:
     function: Callable[..., Any]
     ignores: tuple[str, ...] = ()
     """Parameters that cannot change the result, or that only repeat its shape and dtype."""
-    requires: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """Parameters that the function understands at one value only."""
+    requires: Mapping[str, list[Any]] = dataclasses.field(default_factory=dict)
+    """Parameters for which the function is right only at the values listed."""
 
     def bind(self, op: Op) -> Callable[..., Any]:
         """The function with the parameters of `op`, all of which it must understand."""
         for name, value in op.params.items():
-            expected = name in self.requires and value == self.requires[name]
+            expected = value in self.requires.get(name, [])
             if not (expected or name in self._reads or name in self.ignores):
                 raise UnfusableError(f"it uses the primitive {op.name!r} with {name}={value!r:.40}")
         read = {name: value for name, value in op.params.items() if name in self._reads}
@@ -40,3 +42,5 @@ class Rule:
 
 SHARDING = ("sharding", "out_sharding")
 """Where JAX would place a result. A lane is never split."""
+ANY_ACCURACY = {"accuracy": [None, AccuracyMode.DEFAULT, AccuracyMode.HIGHEST]}
+"""Elementary functions are as accurate as XLA's best, but promise no stated tolerance."""

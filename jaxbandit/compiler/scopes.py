@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class Target:
-    """What the code is for. On a CPU a call runs `lanes` lanes in vectors; on a GPU, one."""
+    """What the code is for. A CPU's vector holds `lanes` lanes, and a GPU's thread one."""
 
     lanes: int
     stride: int

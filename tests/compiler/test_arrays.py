@@ -115,6 +115,15 @@ def test_rows_of_a_shared_table_at_every_vector_width(width):
     assert_agrees(lambda a, i: a[i], table, rows, per_lane=[False, True], targets=targets)
 
 
+def test_functions_that_newer_jax_builds_from_primitives_of_its_own():
+    def function(p, q):
+        special = jax.scipy.special
+        return special.ndtr(p), special.ndtri(p), special.rel_entr(p, q), jnp.polyval(q, p)
+
+    p, q = np.random.default_rng(0).uniform(0.05, 0.95, (2, LANES, 4)).astype(np.float32)
+    assert_agrees(function, p, q, targets=(None, THREADS), rtol=1e-5, atol=1e-6)
+
+
 def test_a_very_long_formula():
     def function(v):
         for n in range(600):

@@ -22,7 +22,7 @@ DRAWS = {
     ),
     "gamma": lambda key, n: (
         random.gamma(key, SHAPES),
-        jax.vmap(lambda key: random.loggamma(key, 0.5, (9,)))(random.split(key)),
+        jnp.exp(jax.vmap(lambda key: random.loggamma(key, 0.5, (9,)))(random.split(key))),
     ),
     "beta": lambda key, n: random.beta(key, SHAPES, 1.0 + n),
     "dirichlet": lambda key, n: random.dirichlet(key, SHAPES),

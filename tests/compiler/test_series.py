@@ -196,7 +196,7 @@ def test_bits_depend_on_neither_the_target_nor_the_neighbours(name, dtype):
     x = samples(dtype, 40)[:520]
     arguments = [x, np.roll(x, 200)][: 1 + (name == "pow")]
     want = run(name, *arguments)
-    for target, width in ((THREADS, 2), (cpu.ONE_TRIAL, 40), (None, 40)):
+    for target, width in ((THREADS, 2), (cpu.ONE_LANE, 40), (None, 40)):
         got = run(name, *(x.reshape(-1, width) for x in arguments), target=target)
         assert difference(got.ravel(), want) is None
 
