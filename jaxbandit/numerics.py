@@ -1,11 +1,29 @@
-"""Arithmetic that stays accurate in float32 on every device."""
+"""Arithmetic that stays accurate in float32 on every device, and has finite derivatives."""
 
-from typing import NamedTuple
+import contextlib
+import contextvars
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
+
+_for_xla = contextvars.ContextVar("for_xla", default=False)
+# Under vmap, XLA runs a sum this short several times faster if its terms are written out.
+_SHORT = 2
+
+
+@contextlib.contextmanager
+def for_xla() -> Iterator[None]:
+    """Within this, functions here take the form that XLA runs fastest, with the same meaning."""
+    token = _for_xla.set(True)
+    try:
+        yield
+    finally:
+        _for_xla.reset(token)
 
 
 class Sum(NamedTuple):
@@ -34,12 +52,43 @@ class Sum(NamedTuple):
 
 def matmul(left: ArrayLike, right: ArrayLike) -> Array:
     """`left @ right` at full precision; GPUs and TPUs round the operands by default."""
+    left, right = jnp.asarray(left), jnp.asarray(right)
+    if _is_short(left) and right.ndim <= 2 and right.shape[:1] == left.shape[-1:]:
+        shape, pairs = (
+            left.shape[:-1] + right.shape[1:],
+            zip(jnp.unstack(left, axis=-1), right, strict=True),
+        )
+        return functools.reduce(jnp.add, (jnp.outer(*pair).reshape(shape) for pair in pairs))
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+
+
+def squared_norm(vectors: ArrayLike) -> Array:
+    """The sum of squares along the last axis."""
+    squares = jnp.square(vectors)
+    if _is_short(squares):
+        return functools.reduce(jnp.add, jnp.unstack(squares, axis=-1))
+    return jnp.sum(squares, axis=-1)
+
+
+@jax.custom_jvp
+def sqrt(values: Array) -> Array:
+    """The square root, with a slope of 0 at 0, where `jnp.sqrt` turns whole gradients into NaN.
+
+    >>> float(jax.grad(sqrt)(0.0))
+    0.0
+    """
+    return jnp.sqrt(values)
+
+
+@sqrt.defjvp
+def _sqrt_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    root = sqrt(*primals)
+    return root, tangents[0] * (0.5 / jnp.where(root == 0, jnp.inf, root))
 
 
 def norm(vectors: ArrayLike) -> Array:
     """The Euclidean length along the last axis."""
-    return jnp.sqrt(jnp.sum(jnp.square(vectors), axis=-1))
+    return sqrt(squared_norm(vectors))
 
 
 def take(table: ArrayLike, row: ArrayLike) -> Array:
@@ -67,6 +116,44 @@ def best_of(values: Array, priority: Array, fallback: ArrayLike = 0) -> Array:
     best = jnp.maximum(jnp.max(values), jnp.finfo(values.dtype).min)
     winner = jnp.max(jnp.where(values == best, priority, 0))
     return jnp.maximum(winner, jnp.asarray(fallback, jnp.int32)) & _position_mask(len(values))
+
+
+def differentiated_as(twin: Callable[..., Any]) -> Callable[..., Any]:
+    """A decorator: take derivatives from `twin`, a slower way to compute the same values."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        decorated = jax.custom_jvp(function)
+        decorated.defjvp(functools.partial(jax.jvp, twin))
+        return decorated
+
+    return decorate
+
+
+def rarely(due: Array, compute: Callable[[Any], Any], operands: Any, otherwise: Any) -> Any:
+    """`compute(operands)` if `due`, else `otherwise`. `compute` may close over no traced array.
+
+    Under `vmap`, a `cond` would always compute. This does so only if some trial is due.
+    """
+
+    def select(due: Array, operands: Any, otherwise: Any) -> Any:
+        return jax.tree.map(functools.partial(jnp.where, due), compute(operands), otherwise)
+
+    @differentiated_as(select)
+    def loop(due: Array, operands: Any, otherwise: Any) -> Any:
+        def once(state: tuple[Any, Array]) -> tuple[Any, Array]:
+            # Tied to the state, or XLA would lift the work out of the loop and always do it.
+            tied = lax.optimization_barrier((operands, state[1]))[0]
+            return compute(tied), jnp.zeros((), bool)
+
+        return lax.while_loop(lambda state: state[1], once, (otherwise, due))[0]
+
+    # For an accelerator, doing the work is cheaper than asking the host whether to.
+    always = _for_xla.get() and jax.default_backend() != "cpu"
+    return (select if always else loop)(due, operands, otherwise)
+
+
+def _is_short(vectors: Array) -> bool:
+    return _for_xla.get() and vectors.ndim > 0 and 0 < vectors.shape[-1] <= _SHORT
 
 
 def _position_mask(count: int) -> int:

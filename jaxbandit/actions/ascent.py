@@ -24,6 +24,8 @@ _LAST_STEP = 1 / 256
 """The last step of a climb, as a share of its first."""
 _LONGEST_MOVE = 0.3
 _LARGEST_BEND = 0.02
+_FLAT = 1e-6
+"""A gradient shorter than this gives less than a whole step."""
 
 
 def spread(count: int, size: int) -> np.ndarray:
@@ -42,7 +44,7 @@ def climb(judge: Judge, starts: Array, step_size: Numeric, steps: int) -> tuple[
     import optax
 
     schedule = optax.exponential_decay(1.0, max(steps - 2, 1), _LAST_STEP)
-    optimizer = optax.chain(optax.normalize_by_update_norm(), optax.scale_by_schedule(schedule))
+    optimizer = optax.scale_by_schedule(schedule)
 
     def step(carry: Any, count: Array) -> tuple[Any, None]:
         here, state, best, best_value = carry
@@ -50,20 +52,20 @@ def climb(judge: Judge, starts: Array, step_size: Numeric, steps: int) -> tuple[
         value, load = scores
         better = fine & (value > best_value)
         best = jnp.where((better | (best_value == -jnp.inf))[:, None], here, best)
-        # Rows are independent, so the gradient of a sum holds each row's own. Lengths and widths
-        # have none at the origin.
+        # Rows are independent, so the gradient of a sum holds each row's own. An index may have
+        # none at the origin.
         one, zero = jnp.ones_like(value), jnp.zeros_like(value)
         uphill, outward = (
             jnp.where(jnp.isfinite(gradient), gradient, 0)
             for (gradient,) in (pull_back((one, zero)), pull_back((zero, one)))
         )
-        move, state = jax.vmap(optimizer.update)(uphill, state)
+        move, state = optimizer.update(uphill / (norm(uphill)[:, None] + _FLAT), state)
         # The boundary bends away from its tangent by about the square of the step.
         bend = jnp.minimum(jnp.square(step_size * schedule(count) * norm(outward)), _LARGEST_BEND)
         there = _project(here, step_size * move, outward, full_load() ** 2 - bend - load)
         return (there, state, best, jnp.where(better, value, best_value)), None
 
-    start = (starts, jax.vmap(optimizer.init)(starts), starts, jnp.full(len(starts), -jnp.inf))
+    start = (starts, optimizer.init(starts), starts, jnp.full(len(starts), -jnp.inf))
     return lax.scan(step, start, jnp.arange(steps))[0][2:]
 
 
@@ -80,8 +82,10 @@ def _project(here: Array, move: Array, outward: Array, room: Array) -> Array:
     over = excess > 0
     weak, strong = jnp.where(over, pushes, 0).max(1), jnp.where(over, jnp.inf, pushes).min(1)
     above, below = jnp.where(over, excess, jnp.inf).min(1), jnp.where(over, -jnp.inf, excess).max(1)
-    between = weak + (strong - weak) * above / (above - below)
-    push = jnp.where(jnp.isfinite(between), between, weak)
+    # With no kink on one side there is nothing to interpolate, and infinities would spoil slopes.
+    both = jnp.isfinite(above - below)
+    share = jnp.where(both, above, 0) / jnp.where(both, above - below, 1)
+    push = weak + jnp.where(both, strong - weak, 0) * share
     return jnp.clip(here + jnp.clip(move - push[:, None] * outward, low, high), 0, 1)
 
 

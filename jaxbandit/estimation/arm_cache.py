@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxbandit.estimation.ridge import Innovation, Prediction, Ridge
-from jaxbandit.numerics import matmul
+from jaxbandit.numerics import matmul, rarely
 
 # Subtracting from a variance keeps its old rounding error, so the cache is rebuilt before any
 # variance can shrink by much more than this factor, and in any case every _LONGEST_WAIT rounds.
@@ -47,15 +47,14 @@ class ArmCache(NamedTuple):
         # A square can round to just below zero; its size is then that of the rounding.
         variance = jnp.abs(variance - share * overlap)
         mean = mean + change.step[:, None] * overlap[None, :]
-        prediction = Prediction(mean, variance, bias_squared)
-        followed = ArmCache(prediction, self.updates + 1, jnp.maximum(self.peak, change.variance))
+        followed = Prediction(mean, variance, bias_squared), jnp.maximum(self.peak, change.variance)
 
-        def rebuild(loop: tuple[ArmCache, Array]) -> tuple[ArmCache, Array]:
-            fresh = ArmCache.build(after, arms, regularization)
-            return fresh._replace(updates=loop[0].updates), jnp.zeros((), bool)
+        def rebuild(operands: tuple[Ridge, Array, Array | None]) -> tuple[Prediction, Array]:
+            fresh = ArmCache.build(*operands)
+            return fresh.prediction, fresh.peak
 
-        # Waits are powers of two, so that the trials of a batch rebuild in the same rounds. It is
-        # a loop because under vmap a `cond` would rebuild in every round.
-        wait = followed.updates & -followed.updates
-        due = wait.astype(followed.peak.dtype) * followed.peak >= _LARGEST_SHRINK
-        return lax.while_loop(lambda loop: loop[1], rebuild, (followed, due))[0]
+        # Waits are powers of two, so that the trials of a batch rebuild in the same rounds.
+        updates = self.updates + 1
+        due = (updates & -updates).astype(self.peak.dtype) * followed[1] >= _LARGEST_SHRINK
+        prediction, peak = rarely(due, rebuild, (after, arms, regularization), followed)
+        return ArmCache(prediction, updates, peak)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.numerics import Sum, matmul
+from jaxbandit.numerics import Sum, matmul, squared_norm
 
 
 class Innovation(NamedTuple):
@@ -69,15 +69,15 @@ class Ridge(NamedTuple):
         bias_squared = None
         if regularization is not None:
             shrinkage = matmul(whitened, regularization * self.root.value.T)
-            bias_squared = jnp.sum(jnp.square(shrinkage), axis=-1)
+            bias_squared = squared_norm(shrinkage)
         mean = matmul(self.weights.value, features.T)
-        return Prediction(mean, jnp.sum(jnp.square(whitened), axis=-1), bias_squared)
+        return Prediction(mean, squared_norm(whitened), bias_squared)
 
     def update(self, features: Array, targets: Array) -> tuple["Ridge", Innovation]:
         """Add one observation."""
         whitened = matmul(features, self.root.value)
         direction = matmul(self.root.value, whitened)
-        variance = jnp.sum(jnp.square(whitened))
+        variance = squared_norm(whitened)
         scale = 1 + variance
         step = (targets - matmul(self.weights.value, features)) * (1 / scale)
         shrink = direction * (-1 / (scale + jnp.sqrt(scale)))

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.estimation.ridge import Prediction, Ridge
+from jaxbandit.numerics import sqrt
 
 
 class Confidence(NamedTuple):
@@ -26,10 +27,10 @@ class Confidence(NamedTuple):
 
     def width(self, ridge: Ridge, prediction: Prediction) -> Array:
         """w(x): beta |x|_(G^-1) for the paper's, rho |x|_(G^-1) + lam S ||G^-1 x|| if tight."""
-        deviation = jnp.sqrt(prediction.variance)
+        deviation = sqrt(prediction.variance)
         if prediction.bias_squared is None:
             return self.radius(ridge) * deviation
-        bias = jnp.sqrt(prediction.bias_squared)
+        bias = sqrt(prediction.bias_squared)
         return self._noise_radius(ridge) * deviation + self.norm_bound * bias
 
     def _noise_radius(self, ridge: Ridge) -> Array:

@@ -6,6 +6,7 @@ from jax import Array
 from jaxbandit.agents.conservative.estimates.dynamics import Visits
 from jaxbandit.agents.conservative.planning import Backup, OptimisticPlanner
 from jaxbandit.fields import option
+from jaxbandit.numerics import sqrt
 from jaxbandit.problems.mdp import MDPProblem
 
 
@@ -57,11 +58,11 @@ class UCBVI(OptimisticPlanner):
             mean = fit.expect(values - centre)
             variance = jnp.maximum(fit.expect((values - centre) ** 2) - mean**2, 0)
             if self.constants == "theory":
-                spread = jnp.sqrt(8 * log_term * variance) + steps * 8**0.5
+                spread = sqrt(8 * log_term * variance) + steps * 8**0.5
                 bonus = self.scale * (spread * root + 14 / 3 * steps * log_term * share)
             else:
                 variance += jnp.abs(fit.reward * (1 - fit.reward))
-                bonus = self.scale * jnp.sqrt(variance) * root + left * share
+                bonus = self.scale * sqrt(variance) * root + left * share
             return reward + bonus + mean + centre
 
         return bernstein if self.bonus == "bernstein" else hoeffding
