@@ -1,19 +1,21 @@
-"""One trial as a pure function, for the user's own `jit` and `vmap`."""
+"""One trial as a pure function, for the user's own `jit`, `vmap` and `grad`."""
 
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxbandit.engine import trial as one_trial
 from jaxbandit.engine.callback import fuse
 from jaxbandit.engine.fused import loop_ahead
-from jaxbandit.engine.tuning import blocked_loop
+from jaxbandit.engine.trial import Carry, Job, Record
 from jaxbandit.engine.user_code import stamped
 from jaxbandit.fields import choose, whole
+from jaxbandit.numerics import for_xla
 from jaxbandit.protocol import Agent, Environment, State
 
 
@@ -46,8 +48,8 @@ def rollout(
         horizon: The number of rounds.
         seed, trial, instance: Whole numbers that determine the noise. They may be traced.
         checkpoints: How many evenly spaced rounds to record.
-        engine: "scan" is pure XLA, for any device. "fused" calls the CPU kernel from inside
-            the user's function, with every `vmap` around it as the kernel's batch.
+        engine: "scan" is plain JAX, for any device, and can be differentiated. "fused" calls the
+            CPU kernel from inside the user's function, with every `vmap` around it as its batch.
 
     >>> import jaxbandit as jb
     >>> agent, env = jb.agents.NCSLUCB(iota=0.1), jb.instances.two_axes()
@@ -62,8 +64,10 @@ def rollout(
     count = min(whole("checkpoints", checkpoints), horizon)
     ends = (-(-np.arange(1, count + 1) * horizon // count)).astype(np.int32)
     words = map(_word, ("seed", "instance", "trial"), (seed, instance, trial))
-    job = stamped(one_trial.Job(agent, env, np.int32(horizon), *words))
-    return _compiled(job, ends, choose("engine", engine, ("scan", "fused")))
+    job = stamped(Job(agent, env, np.int32(horizon), *words))
+    if choose("engine", engine, ("scan", "fused")) == "fused":
+        return _on_kernel(job, ends)
+    return _on_scan(job, ends, horizon)
 
 
 def _word(name: str, value: Any) -> Any:
@@ -78,18 +82,54 @@ def _word(name: str, value: Any) -> Any:
     return array.astype(np.uint32)
 
 
-def _play(job: one_trial.Job, ends: Array, loop: one_trial.Loop) -> Rollout:
+def _play(job: Job, ends: Array, advance: Callable[..., tuple[Carry, Record]]) -> Rollout:
     carry, requirements = one_trial.start(job)
-    carry, record = one_trial.advance(job, carry, jnp.int32(0), ends, loop)
+    carry, record = advance(job, carry, ends=ends)
     # A traced function cannot raise, so a failed requirement shows as NaN.
     met = jnp.all(jnp.array([True, *requirements.values()]))
     regret = jnp.where(met, record.regret, jnp.nan)
     return Rollout(ends, regret, record.violations, record.metrics, carry.pulls, carry.agent)
 
 
-_play_fused = functools.partial(_play, loop=loop_ahead)
+@functools.partial(jax.jit, static_argnames="horizon")
+def _on_scan(job: Job, ends: Array, horizon: int) -> Rollout:
+    with for_xla():
+        return _play(job, ends, functools.partial(_scan_rounds, horizon=horizon))
 
 
-@functools.partial(jax.jit, static_argnames="engine")
-def _compiled(job: one_trial.Job, ends: Array, engine: str) -> Rollout:
-    return fuse(_play_fused, job, ends) if engine == "fused" else _play(job, ends, blocked_loop)
+def _scan_rounds(job: Job, carry: Carry, ends: Array, horizon: int) -> tuple[Carry, Record]:
+    """`trial.advance` from the start, as one loop of static length, which reverse mode needs.
+
+    Checkpoints are not evenly spaced, so each round overwrites the record of the next one.
+    """
+    inputs = one_trial.round_inputs(job)
+
+    def play_one(state: tuple[Any, ...], _: None) -> tuple[tuple[Any, ...], None]:
+        t, row, carry, records = state
+        carry = one_trial.play_round(job, carry, inputs(t))[0]
+        put = functools.partial(lax.dynamic_update_index_in_dim, index=row, axis=0)
+        records = jax.tree.map(put, records, one_trial.record(job, carry))
+        return (t + 1, row + (t == ends[row]), carry, records), None
+
+    first = one_trial.record(job, carry)
+    records = jax.tree.map(lambda x: jnp.zeros((len(ends), *x.shape), x.dtype), first)
+    return lax.scan(play_one, (jnp.int32(1), jnp.int32(0), carry, records), length=horizon)[0][2:]
+
+
+_play_fused = functools.partial(
+    _play, advance=functools.partial(one_trial.advance, first=np.int32(0), loop=loop_ahead)
+)
+
+
+@jax.custom_jvp
+@jax.jit
+def _on_kernel(job: Job, ends: Array) -> Rollout:
+    return fuse(_play_fused, job, ends)
+
+
+@_on_kernel.defjvp
+def _refuse_derivatives(primals: Any, tangents: Any) -> NoReturn:
+    raise ValueError(
+        "rollout cannot be differentiated with engine='fused', whose kernel JAX cannot see into. "
+        "Use engine='scan', the default."
+    )

@@ -1,25 +1,48 @@
-"""The scan engine: XLA compiles any step, for the CPU, GPUs and TPUs."""
+"""The scan engine: plain JAX, which XLA compiles for the CPU, GPUs and TPUs."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxbandit.engine import trial
 from jaxbandit.engine.batch import Batch, Engine, device_bytes
 from jaxbandit.engine.precision import precision
-from jaxbandit.engine.tuning import blocked_loop
+from jaxbandit.engine.trial import Carry, Inputs, Play
 from jaxbandit.machine import core_count, on_all_cores
+from jaxbandit.numerics import for_xla
 
-_advance = functools.partial(trial.advance, loop=blocked_loop)
-_CPU_TILE = 64
+_BLOCK = 32
+_CPU_TILE = 1024
+
+
+def loop_in_blocks(play: Play, inputs: Inputs, carry: Carry, first: Array, last: Array) -> Carry:
+    """The `Loop` for accelerators, which ask the host after each pass of a loop of unknown length.
+
+    The last block plays past the end, and discards those rounds.
+    """
+
+    def play_one(carry: Carry, t: Array) -> tuple[Carry, None]:
+        after = play(carry, inputs(t + 1))[0]
+        return jax.tree.map(functools.partial(jnp.where, t < last), after, carry), None
+
+    def play_block(number: Array, carry: Carry) -> Carry:
+        done = first + number * _BLOCK + jnp.arange(_BLOCK, dtype=jnp.int32)
+        return lax.scan(play_one, carry, done)[0]
+
+    return lax.fori_loop(0, -((first - last) // _BLOCK), play_block, carry)
+
+
+_advance_in_blocks = functools.partial(trial.advance, loop=loop_in_blocks)
 
 
 class ScanEngine(Engine):
-    """`jit(vmap(...))`: in cache-sized tiles on one CPU device, otherwise sharded over all."""
+    """`jit(vmap(...))`: in tiles across the cores of one CPU device, otherwise sharded over all."""
 
     name = "scan"
 
@@ -30,14 +53,12 @@ class ScanEngine(Engine):
     def run(
         self, function: Callable[..., Any], batch: Batch, lanes: Any = (), shared: Any = ()
     ) -> Any:
-        devices = jax.local_devices()
-        tiled = len(devices) == 1 and devices[0].platform == "cpu"
-        if tiled:
-            tile = min(_CPU_TILE, -(-batch.size // core_count()))
+        devices = tuple(jax.local_devices())
+        if len(devices) == 1 and devices[0].platform == "cpu":
+            tiles = core_count() * -(-batch.size // (core_count() * _CPU_TILE))
+            tile = -(-batch.size // tiles)
         else:
             tile = -(-batch.size // len(devices)) * len(devices)
-        mesh = Mesh(np.array(devices), ("lanes",))
-        split, whole = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in (["lanes"], []))
 
         def arguments(first: int) -> Any:
             # The last tile repeats its last lane, so that one compiled shape serves all.
@@ -45,23 +66,10 @@ class ScanEngine(Engine):
             job = jax.tree.leaves(batch.take(rows).job)
             return job, jax.tree.map(lambda values: values[rows], lanes), shared
 
-        structure = jax.tree.structure((lanes, shared))
-        shapes = tuple((np.shape(x), x.dtype) for x in jax.tree.leaves(arguments(0)))
-        key = (function, batch.signature, structure, shapes)
-        if key not in _compiled:
-            job_structure = jax.tree.structure(batch.job)
-            axes = [0 if own else None for own in batch.per_lane]
-            mapped = jax.vmap(
-                lambda job, lanes, shared: function(
-                    jax.tree.unflatten(job_structure, job), *lanes, *shared
-                ),
-                in_axes=(axes, 0, None),
-                axis_size=tile,
-            )
-            placement = [split if own else whole for own in batch.per_lane], split, whole
-            jitted = jax.jit(mapped, in_shardings=placement, out_shardings=split)
-            _compiled[key] = jitted.lower(*arguments(0)).compile()
-        compiled, dtype = _compiled[key], jax.dtypes.canonicalize_dtype(float)
+        leaves, structure = jax.tree.flatten(arguments(0))
+        shapes = tuple(jax.ShapeDtypeStruct(np.shape(x), x.dtype) for x in leaves)
+        compiled = _compile(function, batch.signature, structure, shapes, tile, devices)
+        dtype = jax.dtypes.canonicalize_dtype(float)
 
         def run_tile(first: int) -> Any:
             with precision(dtype):
@@ -72,7 +80,29 @@ class ScanEngine(Engine):
 
     @property
     def _advance(self) -> Callable[..., Any]:
-        return _advance
+        return trial.advance if jax.default_backend() == "cpu" else _advance_in_blocks
 
 
-_compiled: dict[Any, Any] = {}
+@functools.lru_cache(maxsize=64)
+def _compile(
+    function: Callable[..., Any],
+    signature: tuple[Any, ...],
+    structure: Any,
+    shapes: tuple[jax.ShapeDtypeStruct, ...],
+    tile: int,
+    devices: tuple[Any, ...],
+) -> Callable[..., Any]:
+    """`function` over `tile` lanes, for the arguments (the job's leaves, lanes, shared)."""
+    job_structure, per_lane = signature[:2]
+
+    def one_lane(job: list[Array], lanes: Any, shared: Any) -> Any:
+        with for_xla():
+            return function(jax.tree.unflatten(job_structure, job), *lanes, *shared)
+
+    axes = [0 if own else None for own in per_lane]
+    mapped = jax.vmap(one_lane, in_axes=(axes, 0, None), axis_size=tile)
+    mesh = Mesh(np.array(devices), ("lanes",))
+    split, whole = (NamedSharding(mesh, PartitionSpec(*names)) for names in (["lanes"], []))
+    placement = [split if own else whole for own in per_lane], split, whole
+    jitted = jax.jit(mapped, in_shardings=placement, out_shardings=split)
+    return jitted.lower(*jax.tree.unflatten(structure, shapes)).compile()

@@ -131,18 +131,16 @@ def advance(
 
     def segment(state: tuple[Carry, Array], end: Array) -> tuple[tuple[Carry, Array], Record]:
         carry = loop(play, inputs, state[0], state[1], end)
-        return (carry, end), Record(
-            carry.regret.value, carry.violations, job.env.metrics(carry.env)
-        )
+        return (carry, end), record(job, carry)
 
     (carry, _), records = lax.scan(segment, (carry, first), ends)
     return carry, records
 
 
-def trace(job: Job, carry: Carry, rounds: Array) -> tuple[Carry, Step]:
-    """Play the consecutive `rounds`, and keep what happened in each."""
-    inputs = round_inputs(job)
-    return lax.scan(lambda carry, t: play_round(job, carry, inputs(t)), carry, rounds)
+def record(job: Job, carry: Carry) -> Record:
+    """The totals so far."""
+    metrics = jax.tree.map(jnp.asarray, job.env.metrics(carry.env))
+    return Record(carry.regret.value, carry.violations, metrics)
 
 
 def _key(job: Job) -> Words:

@@ -1,0 +1,111 @@
+"""The scan engine gives what plain JAX gives, and suits accelerators as far as a CPU can tell."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxbandit as jb
+from jaxbandit import numerics
+from jaxbandit.engine import trial
+from jaxbandit.engine.scan import ScanEngine
+from jaxbandit.testing import play_in_segments
+from tests.replay import batch_of
+from tests.test_reference_agreement import off_axis
+
+CASES = {
+    "two_axes": (jb.agents.NCSLUCB(iota=0.1), jb.instances.two_axes()),
+    "cached_arms": (jb.agents.NCSLUCB(confidence="tight"), off_axis(9, 4)),
+}
+
+
+def pretend_gpu(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(("interface", "open_loops"), [("simulate", 1), ("rollout", 0)])
+def test_lowers_at_full_precision_with_no_open_loop_in_a_round(
+    interface, open_loops, platform, monkeypatch
+):
+    pretend_gpu(monkeypatch)
+    # No other test has this horizon, so no trace that was made for the CPU is reused.
+    horizon, (agent, env) = 203, CASES["cached_arms"]
+    job = batch_of(agent, env, horizon).job
+
+    def play(number):
+        if interface == "rollout":
+            return jb.rollout(agent, env, horizon, trial=number)
+        one, ends = job._replace(trial=number), np.array([horizon], np.int32)
+        with numerics.for_xla():
+            return ScanEngine()._advance(one, trial.start(one)[0], np.int32(0), ends)
+
+    traced = jax.jit(jax.vmap(play)).trace(np.arange(64, dtype=np.uint32))
+    text = traced.lower(lowering_platforms=(platform,)).as_text()
+    products = re.findall(r"dot_general.*", text)
+    assert products and all("HIGHEST, HIGHEST" in product for product in products)
+    assert "f64" not in text
+    # The one loop of unknown length is that over blocks of rounds.
+    assert str(traced.jaxpr).count("while[") == open_loops
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_either_loop_gives_the_same_bits_however_it_is_split(case, monkeypatch):
+    def regret():
+        engine, batch = ScanEngine(), batch_of(*CASES[case], 150, trials=4)
+        whole = engine.advance(batch, engine.start(batch), 0, [150])[0]
+        split, record = play_in_segments(engine, batch, 150)
+        jax.tree.map(np.testing.assert_array_equal, split, whole)
+        return record.regret
+
+    on_cpu = regret()
+    pretend_gpu(monkeypatch)
+    np.testing.assert_allclose(regret(), on_cpu, rtol=1e-5)
+
+
+class Exact(jb.Agent):
+    """Keeps values that reordered arithmetic, or a wrong rule for `vmap`, would change."""
+
+    def draws(self, problem):
+        return jb.Draws(uniform=5)
+
+    def init(self, problem, key):
+        return {"ties": jnp.int32(0), "reach": jnp.zeros(5), "counts": jnp.zeros((2, 2))}
+
+    def act(self, problem, state, now):
+        def count(times):
+            return jax.lax.fori_loop(0, times, lambda _, total: total + 1, jnp.zeros(2))
+
+        chance = now.noise.uniform
+        score = (chance + jnp.sqrt(chance)) * (1 / (1 + chance))
+        return 0, {
+            "ties": state["ties"] + jnp.any(score.max() - score == 0),
+            "reach": 1 / jnp.maximum(-chance * problem.actions.arms[0, 1], 0),
+            "counts": jax.vmap(count)(jnp.array([1, 3]) + (chance[0] > 2)),
+        }
+
+    def update(self, problem, state, now, action, feedback):
+        return state
+
+
+def test_exact_ties_signed_zeros_and_uneven_loops():
+    states = jb.simulate(Exact(), jb.instances.two_axes(), 50, 40, engine="scan").states
+    assert (states["ties"] == 50).all() and (states["reach"] == np.inf).all()
+    assert (states["counts"] == np.array([[1, 1], [3, 3]])).all()
+
+
+def test_rare_work_is_skipped_unless_some_trial_is_due():
+    calls = []
+
+    def doubled(values):
+        calls.append(values)
+        return 2 * values
+
+    def compute(x):
+        return jax.pure_callback(doubled, x, x, vmap_method="expand_dims")
+
+    run = jax.jit(jax.vmap(lambda due, x: numerics.rarely(due, compute, x, x)))
+    assert run(np.array([False, False]), np.ones(2)).tolist() == [1, 1] and not calls
+    assert run(np.array([False, True]), np.ones(2)).tolist() == [1, 2] and len(calls) == 1
