@@ -1,6 +1,7 @@
 """Checks that your own agent or environment keeps the protocol, and says what to change."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,15 +10,24 @@ import numpy as np
 
 from jaxbandit.engine import trial
 from jaxbandit.engine.batch import Batch, Engine
+from jaxbandit.engine.precision import precision
 from jaxbandit.engine.scan import ScanEngine
 from jaxbandit.engine.select import select
+from jaxbandit.engine.trial import Carry, Record
 from jaxbandit.engine.user_code import stamped
 from jaxbandit.fields import whole
+from jaxbandit.numerics import Sum
 from jaxbandit.protocol import Agent, Environment
 
 __all__ = ["ProtocolError", "Report", "check"]
 
 _TRIALS = 8
+_CALLS = 3
+# As shares of the horizon.
+_SEGMENT_ENDS = np.array([0.02, 0.09, 0.2, 0.27, 0.53, 0.61, 0.86, 1])
+
+# All that a run gives, by name, with a first axis of trials.
+Results = dict[str, np.ndarray]
 
 
 class ProtocolError(AssertionError):
@@ -38,7 +48,7 @@ def check(agent: Agent, env: Environment, horizon: int = 50) -> Report:
 
     It checks that both can be traced under `jit`, keep their states' shapes and dtypes, are pure,
     stay finite, give the same trial alone and under `vmap` over their fields, and give the same
-    trials on the scan engine and the fused one.
+    regret, violations, pulls, metrics and final states on the scan engine and the fused one.
 
     Raises:
         ProtocolError: With the method at fault and the cure.
@@ -56,31 +66,55 @@ def check(agent: Agent, env: Environment, horizon: int = 50) -> Report:
         one = Batch.of(one, one, 1).job
     with _explained("A method"):
         one = stamped(one)
-    alone = Batch.of(one, one, 1)
     # Every field gets a lane of its own, as in a grid over all of them.
     swept = jax.tree.map(lambda leaf: np.stack([leaf] * _TRIALS), one)
     swept = swept._replace(horizon=one.horizon, trial=np.arange(_TRIALS, dtype=np.uint32))
-    batch = Batch.of(swept, one, _TRIALS)
+    batch, scan = Batch.of(swept, one, _TRIALS), ScanEngine()
 
-    with _explained("A method"):
-        regret = _regret(ScanEngine(), batch, horizon)
-    if not _same(_regret(ScanEngine(), alone, horizon), regret[:1]).all():
+    @functools.cache
+    def results(engine: Engine, trials: int, dtype: str | None) -> Results:
+        with precision(dtype), _explained("A method"):
+            return _results(engine, Batch.of(swept if trials > 1 else one, one, trials), horizon)
+
+    def differences(engine: Engine, trials: int) -> str:
+        expected = results(scan, _TRIALS, None)
+        parts = _differences(results(engine, trials, None), expected)
+        # A search can magnify rounding. Where no second compiler is in question, or scan differs
+        # from itself in float64, that precision decides, if the code runs in it.
+        with contextlib.suppress(ProtocolError):
+            precise = results(scan, _TRIALS, "float64") if parts else {}
+            if parts and (engine is scan or _differences(expected, precise)):
+                return _differences(results(engine, trials, "float64"), precise)
+        return parts
+
+    if parts := differences(scan, 1):
         raise ProtocolError(
-            "A trial alone differs from the same trial under vmap. Write each method for one "
-            "trial, with no callbacks or collective operations."
+            f"A trial alone differs from the same trial under vmap, in {parts}. Write each method "
+            "for one trial, with no callbacks or collective operations."
         )
     try:
         fused = select("fused", batch, horizon).engine
     except ValueError:
         return Report("scan", select("auto", batch, horizon).reason)
-    # The engines round differently, which may turn a near tie in a few trials.
-    if _same(_regret(fused, batch, horizon), regret).mean() < 0.5:
+    if parts := differences(fused, _TRIALS):
         raise ProtocolError(
-            "The scan and fused engines disagree in most trials. Usually the choice of action "
-            "rests on rounding: compare with a tolerance, or break exact ties with "
+            f"The scan and fused engines disagree in most trials, in {parts}. Usually the choice "
+            "of action rests on rounding: compare with a tolerance, or break exact ties with "
             "jaxbandit.numerics.best_of. If not, run with engine='scan' and report it."
         )
     return Report(fused.name, "")
+
+
+def play_in_segments(engine: Engine, batch: Batch, horizon: int) -> tuple[Carry, Record]:
+    """Play as `simulate` does, in a few calls of uneven segments. The results are NumPy's."""
+    ends = np.unique(np.ceil(horizon * _SEGMENT_ENDS)).astype(int)
+    carry, done, records = engine.start(batch), 0, []
+    for call in np.array_split(ends, min(len(ends), _CALLS)):
+        carry, record = engine.advance(batch, carry, done, call)
+        done = int(call[-1])
+        records.append(record)
+    joined = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *records)
+    return jax.tree.map(np.asarray, carry), joined
 
 
 @contextlib.contextmanager
@@ -103,9 +137,9 @@ def _explained(where: str) -> Iterator[None]:
         raise ProtocolError(f"{where} is at fault: {error}") from error
 
 
-def _regret(engine: Engine, batch: Batch, horizon: int) -> np.ndarray:
-    carry, steps = engine.trace(batch, engine.start(batch), 0, horizon)
-    if not np.isfinite(regret := np.asarray(steps.outcome.regret)).all():
+def _results(engine: Engine, batch: Batch, horizon: int) -> Results:
+    carry, record = play_in_segments(engine, batch, horizon)
+    if not np.isfinite(record.regret).all():
         raise ProtocolError(
             "A round's regret is not finite. Return from act an action that is in the set, from "
             "index no NaN (the zero action has a norm of 0), and from step a finite regret."
@@ -116,8 +150,32 @@ def _regret(engine: Engine, batch: Batch, horizon: int) -> np.ndarray:
                 f"The agent's state{jax.tree_util.keystr(path)} became NaN. Look for 0 / 0, or "
                 "the root or logarithm of a negative number, and guard it with jnp.where."
             )
-    return regret
+    parts = record._asdict() | {
+        "pulls": carry.pulls,
+        "the agent's state": carry.agent,
+        "the env's state": carry.env,
+    }
+    # The remainder of a sum is its rounding error, on which no two engines need agree.
+    return {
+        name + jax.tree_util.keystr(path): leaf.value if isinstance(leaf, Sum) else leaf
+        for name, part in parts.items()
+        for path, leaf in jax.tree.leaves_with_path(part, lambda node: isinstance(node, Sum))
+    }
 
 
-def _same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.isclose(first, second, rtol=1e-3, atol=1e-3 * np.abs(second).max()).all(axis=1)
+def _differences(found: Results, expected: Results) -> str:
+    """What differs, if most trials of `found` do. Rounding may turn a near tie in a few."""
+    same = {name: _same(values, expected[name][: len(values)]) for name, values in found.items()}
+    if np.all(list(same.values()), axis=0).mean() >= 0.5:
+        return ""
+    return ", ".join(name for name, trials in same.items() if not trials.all())
+
+
+def _same(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """For each trial, whether the values are equal up to rounding."""
+    if jax.dtypes.issubdtype(expected.dtype, np.inexact):
+        scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+        close = np.isclose(found, expected, rtol=1e-3, atol=1e-3 * scale + 1e-6, equal_nan=True)
+    else:
+        close = found == expected
+    return close.all(axis=tuple(range(1, close.ndim)))

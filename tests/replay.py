@@ -1,12 +1,16 @@
-"""Runs the product round by round, and hands its noise to the NumPy references."""
+"""Runs the loop that `simulate` runs, and hands its rounds and noise to the NumPy references."""
 
+import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+import jaxbandit as jb
 from jaxbandit.engine import trial
 from jaxbandit.engine.batch import Batch
 from jaxbandit.engine.precision import precision
 from jaxbandit.engine.select import select
+from jaxbandit.testing import play_in_segments
 
 
 def batch_of(agent, env, horizon, trials=1, seed=0):
@@ -17,13 +21,75 @@ def batch_of(agent, env, horizon, trials=1, seed=0):
 def replay(agent, env, horizon, engine="auto", dtype="float32", seed=0):
     """Trial 0: the `Step` and the `RoundInput` of every round, and the final carry."""
     with precision(dtype):
-        batch = batch_of(agent, env, horizon, seed=seed)
-        runner = select(engine, batch, horizon).engine
-        carry, steps = runner.trace(batch, runner.start(batch), 0, horizon)
-        rounds = np.arange(1, horizon + 1, dtype=np.int32)
-        inputs = runner.run(_inputs, batch, shared=(rounds,))
-    return jax.tree.map(lambda values: values[0], (steps, inputs, carry))
+        shapes = jax.eval_shape(_one_round, batch_of(agent, env, horizon).job)
+        leaves, structure = jax.tree.flatten(shapes)
+        recorder = Recorder(inner=env, tables=tuple(((horizon, *x.shape), x.dtype) for x in leaves))
+        batch = batch_of(Telling(inner=agent), recorder, horizon, seed=seed)
+        carry = play_in_segments(select(engine, batch, horizon).engine, batch, horizon)[0]
+    carry = jax.tree.map(lambda values: values[0], carry)
+    env_state, tables = carry.env
+    return *jax.tree.unflatten(structure, tables), carry._replace(env=env_state)
 
 
-def _inputs(job, rounds):
-    return jax.lax.map(trial.round_inputs(job), rounds)
+def _one_round(job):
+    job = job._replace(trial=job.trial[0])
+    given = trial.round_inputs(job)(job.horizon)
+    return trial.play_round(job, trial.start(job)[0], given)[1], given
+
+
+class Telling(jb.Agent):
+    """`inner`, which sends the round's number and its own noise along with each action."""
+
+    inner: jb.Agent
+
+    def draws(self, problem):
+        return self.inner.draws(problem)
+
+    def requirements(self, problem):
+        return self.inner.requirements(problem)
+
+    def init(self, problem, key):
+        return self.inner.init(problem, key)
+
+    def act(self, problem, state, now):
+        action, state = self.inner.act(problem, state, now)
+        return (action, now.t, now.noise), state
+
+    def update(self, problem, state, now, action, feedback):
+        return self.inner.update(problem, state, now, action[0], feedback)
+
+
+class Recorder(jb.Environment):
+    """`inner`, which writes each round into tables of these (shape, dtype) pairs in its state."""
+
+    inner: jb.Environment
+    tables: tuple = eqx.field(static=True)
+
+    @property
+    def arm_labels(self):
+        return self.inner.arm_labels
+
+    def problem(self, horizon):
+        return self.inner.problem(horizon)
+
+    def draws(self):
+        return self.inner.draws()
+
+    def init(self):
+        return self.inner.init(), [jnp.zeros(*table) for table in self.tables]
+
+    def context(self, state, noise):
+        return self.inner.context(state[0], noise)
+
+    def step(self, state, told, noise):
+        action, t, agent_noise = told
+        outcome, inner = self.inner.step(state[0], action, noise)
+        rows = jax.tree.leaves((action, outcome, trial.RoundInput(t, noise, agent_noise)))
+        tables = [
+            jax.lax.dynamic_update_index_in_dim(table, jnp.asarray(row, table.dtype), t - 1, 0)
+            for table, row in zip(state[1], rows, strict=True)
+        ]
+        return outcome, (inner, tables)
+
+    def metrics(self, state):
+        return self.inner.metrics(state[0])

@@ -9,7 +9,7 @@ import pytest
 import jaxbandit as jb
 from jaxbandit import data, live
 from jaxbandit.agents import CLUCB, CLUCB2, LCBCE, NCSLUCB, UCB, ConservativeUCB, LinUCB
-from jaxbandit.engine import trial
+from tests.replay import replay
 
 ROUNDS = 150
 AXES = np.array([[0.1, 0], [0, 0.4], [0.8, 0], [0, 0.7], [1, 0]])
@@ -20,15 +20,9 @@ DOSES = pd.DataFrame({"mg": [0, 100, 400, 900]}, index=["none", "low", "mid", "h
 
 def simulated(agent, env, seed):
     """Trial 0's rounds, with the contexts that it saw."""
-    job = trial.Job(agent, env, np.int32(ROUNDS), np.uint32(seed), np.uint32(0), np.uint32(0))
-
-    @jax.jit
-    def play(job):
-        rounds, inputs = jnp.arange(1, ROUNDS + 1), trial.round_inputs(job)
-        contexts = jax.vmap(lambda t: job.env.context(job.env.init(), inputs(t).env))(rounds)
-        return trial.trace(job, trial.start(job)[0], rounds)[1], contexts
-
-    everything = jax.device_get(play(job))
+    steps, inputs, _ = replay(agent, env, ROUNDS, "scan", seed=seed)
+    contexts = jax.jit(lambda env, noise: jax.vmap(lambda one: env.context(env.init(), one))(noise))
+    everything = steps, jax.device_get(contexts(env, inputs.env))
     return [jax.tree.map(lambda x, t=t: x[t], everything) for t in range(ROUNDS)]
 
 

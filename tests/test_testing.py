@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxbandit as jb
+from jaxbandit.engine.fused import FusedEngine
 from jaxbandit.testing import ProtocolError, check
 
 ENV = jb.instances.two_axes(noise=0.1)
@@ -110,3 +111,70 @@ def test_a_faulty_environment_is_explained():
 
     with pytest.raises(ProtocolError, match=r"Drifting.step turned state from float32\[\] into"):
         check(Greedy(), Drifting())
+
+
+def plant(monkeypatch, fault, trials):
+    """Have the fused engine return `fault(carry, record)` for its first `trials` trials."""
+    advance = FusedEngine.advance
+
+    def faulty(*arguments):
+        right = jax.tree.map(np.asarray, advance(*arguments))
+        return jax.tree.map(
+            lambda wrong, right: np.concatenate([wrong[:trials], right[trials:]]),
+            fault(*right),
+            right,
+        )
+
+    monkeypatch.setattr(FusedEngine, "advance", faulty)
+
+
+def grown(tree):
+    return jax.tree.map(lambda values: values + 1, tree)
+
+
+class Counted(jb.envs.SafeLinear):
+    def init(self):
+        return jnp.zeros(())
+
+    def step(self, state, action, noise):
+        return super().step(None, action, noise)[0], state + 1
+
+    def metrics(self, state):
+        return {"rounds": state}
+
+
+COUNTED = Counted(ENV.actions, ENV.theta, ENV.gamma, ENV.threshold, ENV.noise)
+
+
+@pytest.mark.parametrize("part", ["regret", "violations", "metrics", "pulls", "agent", "env"])
+def test_a_disagreement_between_engines_is_named(part, monkeypatch):
+    def fault(carry, record):
+        if part in record._fields:
+            return carry, record._replace(**{part: grown(getattr(record, part))})
+        return carry._replace(**{part: grown(getattr(carry, part))}), record
+
+    plant(monkeypatch, fault, trials=8)
+    with pytest.raises(ProtocolError, match=f"disagree in most trials, in [^.]*{part}"):
+        check(Greedy(), COUNTED)
+
+
+def test_a_few_trials_may_take_another_path(monkeypatch):
+    plant(monkeypatch, lambda *results: grown(results), trials=2)
+    assert check(Greedy(), COUNTED).engine == "fused"
+
+
+def test_magnified_rounding_is_judged_in_float64():
+    def update(self, problem, state, now, action, feedback):
+        # The logistic map doubles an error in every round.
+        x = state["totals"] + 0.1 * jnp.tanh(feedback.reward) * (now.t == 1)
+        return state | {"totals": 4 * jnp.abs(x) * (1 - jnp.abs(x))}
+
+    def act(self, problem, state, now):
+        return 1, state
+
+    assert check(changed(act=act, update=update), ENV, horizon=30).engine == "fused"
+
+
+def test_the_rounding_error_in_a_sum_is_not_compared():
+    agent, env = jb.agents.NCSLUCB(confidence="tight"), jb.instances.random_star_convex(3)
+    assert check(agent, env).engine == "fused"

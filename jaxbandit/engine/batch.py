@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxbandit.engine import trial
-from jaxbandit.engine.trial import Carry, Job, Record, Step
+from jaxbandit.engine.trial import Carry, Job, Record
 
 SEGMENTS = 100
 """How many checkpoints one compiled call records. Fixed, so that no horizon recompiles."""
@@ -86,11 +86,6 @@ class Engine(abc.ABC):
         padded[: len(ends)] = ends
         carry, records = self.run(self._advance, batch, (carry,), (np.int32(first), padded))
         return carry, jax.tree.map(lambda values: values[:, : len(ends)], records)
-
-    def trace(self, batch: Batch, carry: Carry, first: int, count: int) -> tuple[Carry, Step]:
-        """Play `count` rounds after round `first`, and keep each. A new `count` recompiles."""
-        rounds = np.arange(first + 1, first + count + 1, dtype=np.int32)
-        return self.run(trial.trace, batch, (carry,), (rounds,))
 
     @property
     def _advance(self) -> Callable[..., Any]:
