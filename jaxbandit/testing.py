@@ -1,7 +1,6 @@
 """Checks that your own agent or environment keeps the protocol, and says what to change."""
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -71,23 +70,11 @@ def check(agent: Agent, env: Environment, horizon: int = 50) -> Report:
     swept = swept._replace(horizon=one.horizon, trial=np.arange(_TRIALS, dtype=np.uint32))
     batch, scan = Batch.of(swept, one, _TRIALS), ScanEngine()
 
-    @functools.cache
-    def results(engine: Engine, trials: int, dtype: str | None) -> Results:
-        with precision(dtype), _explained("A method"):
-            return _results(engine, Batch.of(swept if trials > 1 else one, one, trials), horizon)
-
-    def differences(engine: Engine, trials: int) -> str:
-        expected = results(scan, _TRIALS, None)
-        parts = _differences(results(engine, trials, None), expected)
-        # A search can magnify rounding. Where no second compiler is in question, or scan differs
-        # from itself in float64, that precision decides, if the code runs in it.
-        with contextlib.suppress(ProtocolError):
-            precise = results(scan, _TRIALS, "float64") if parts else {}
-            if parts and (engine is scan or _differences(expected, precise)):
-                return _differences(results(engine, trials, "float64"), precise)
-        return parts
-
-    if parts := differences(scan, 1):
+    with _explained("A method"):
+        expected = _results(scan, batch, horizon)
+    parts = _differences(_results(scan, Batch.of(one, one, 1), horizon), expected)
+    # XLA rounds a lone trial differently, so a batch of another size must confirm it.
+    if parts and _differences(_results(scan, batch.take(slice(_TRIALS // 2)), horizon), expected):
         raise ProtocolError(
             f"A trial alone differs from the same trial under vmap, in {parts}. Write each method "
             "for one trial, with no callbacks or collective operations."
@@ -96,7 +83,13 @@ def check(agent: Agent, env: Environment, horizon: int = 50) -> Report:
         fused = select("fused", batch, horizon).engine
     except ValueError:
         return Report("scan", select("auto", batch, horizon).reason)
-    if parts := differences(fused, _TRIALS):
+    found = _results(fused, batch, horizon)
+    if _differences(found, expected):
+        # A search can magnify rounding. What scan cannot repeat in float64 is no evidence.
+        with precision("float64"), contextlib.suppress(TypeError, ProtocolError):
+            precise = _results(scan, Batch.of(swept, one, _TRIALS), horizon)
+            found = {k: v for k, v in found.items() if not _differences({k: expected[k]}, precise)}
+    if parts := _differences(found, expected):
         raise ProtocolError(
             f"The scan and fused engines disagree in most trials, in {parts}. Usually the choice "
             "of action rests on rounding: compare with a tolerance, or break exact ties with "
@@ -139,7 +132,7 @@ def _explained(where: str) -> Iterator[None]:
 
 def _results(engine: Engine, batch: Batch, horizon: int) -> Results:
     carry, record = play_in_segments(engine, batch, horizon)
-    if not np.isfinite(record.regret).all():
+    if not np.isfinite(np.asarray(record.regret)).all():
         raise ProtocolError(
             "A round's regret is not finite. Return from act an action that is in the set, from "
             "index no NaN (the zero action has a norm of 0), and from step a finite regret."
@@ -157,7 +150,7 @@ def _results(engine: Engine, batch: Batch, horizon: int) -> Results:
     }
     # The remainder of a sum is its rounding error, on which no two engines need agree.
     return {
-        name + jax.tree_util.keystr(path): leaf.value if isinstance(leaf, Sum) else leaf
+        name + jax.tree_util.keystr(path): np.asarray(leaf.value if isinstance(leaf, Sum) else leaf)
         for name, part in parts.items()
         for path, leaf in jax.tree.leaves_with_path(part, lambda node: isinstance(node, Sum))
     }

@@ -163,7 +163,7 @@ def test_a_few_trials_may_take_another_path(monkeypatch):
     assert check(Greedy(), COUNTED).engine == "fused"
 
 
-def test_magnified_rounding_is_judged_in_float64():
+def test_what_rests_on_magnified_rounding_is_not_compared(monkeypatch):
     def update(self, problem, state, now, action, feedback):
         # The logistic map doubles an error in every round.
         x = state["totals"] + 0.1 * jnp.tanh(feedback.reward) * (now.t == 1)
@@ -172,7 +172,12 @@ def test_magnified_rounding_is_judged_in_float64():
     def act(self, problem, state, now):
         return 1, state
 
-    assert check(changed(act=act, update=update), ENV, horizon=30).engine == "fused"
+    def nudged(carry, record):
+        totals = carry.agent["totals"] * np.float32(0.99)
+        return carry._replace(agent=carry.agent | {"totals": totals}), record
+
+    plant(monkeypatch, nudged, trials=8)
+    assert check(changed(act=act, update=update), ENV).engine == "fused"
 
 
 def test_the_rounding_error_in_a_sum_is_not_compared():

@@ -116,9 +116,9 @@ def _scan_rounds(job: Job, carry: Carry, ends: Array, horizon: int) -> tuple[Car
     return lax.scan(play_one, (jnp.int32(1), jnp.int32(0), carry, records), length=horizon)[0][2:]
 
 
-_play_fused = functools.partial(
-    _play, advance=functools.partial(one_trial.advance, first=np.int32(0), loop=loop_ahead)
-)
+def _play_fused(job: Job, ends: Array) -> Rollout:
+    advance = functools.partial(one_trial.advance, first=jnp.int32(0), loop=loop_ahead)
+    return _play(job, ends, advance)
 
 
 @jax.custom_jvp
