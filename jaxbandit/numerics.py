@@ -1,9 +1,7 @@
 """Arithmetic that stays accurate in float32 on every device, and has finite derivatives."""
 
-import contextlib
-import contextvars
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -11,19 +9,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-_for_xla = contextvars.ContextVar("for_xla", default=False)
+from jaxbandit.elementary import may_fuse
+
 # Under vmap, XLA runs a sum this short several times faster if its terms are written out.
 _SHORT = 2
-
-
-@contextlib.contextmanager
-def for_xla() -> Iterator[None]:
-    """Within this, functions here take the form that XLA runs fastest, with the same meaning."""
-    token = _for_xla.set(True)
-    try:
-        yield
-    finally:
-        _for_xla.reset(token)
 
 
 class Sum(NamedTuple):
@@ -50,24 +39,23 @@ class Sum(NamedTuple):
         return Sum(value, pending - (value - self.value))
 
 
+@may_fuse
 def matmul(left: ArrayLike, right: ArrayLike) -> Array:
     """`left @ right` at full precision; GPUs and TPUs round the operands by default."""
     left, right = jnp.asarray(left), jnp.asarray(right)
     if _is_short(left) and right.ndim <= 2 and right.shape[:1] == left.shape[-1:]:
-        shape, pairs = (
-            left.shape[:-1] + right.shape[1:],
-            zip(jnp.unstack(left, axis=-1), right, strict=True),
-        )
-        return functools.reduce(jnp.add, (jnp.outer(*pair).reshape(shape) for pair in pairs))
+        pairs = zip(jnp.unstack(left, axis=-1), jnp.unstack(right), strict=True)
+        return functools.reduce(jnp.add, (_outer(*pair) for pair in pairs))
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
+@may_fuse
 def squared_norm(vectors: ArrayLike) -> Array:
     """The sum of squares along the last axis."""
-    squares = jnp.square(vectors)
-    if _is_short(squares):
-        return functools.reduce(jnp.add, jnp.unstack(squares, axis=-1))
-    return jnp.sum(squares, axis=-1)
+    vectors = jnp.asarray(vectors)
+    if _is_short(vectors):
+        return functools.reduce(jnp.add, map(jnp.square, jnp.unstack(vectors, axis=-1)))
+    return jnp.sum(jnp.square(vectors), axis=-1)
 
 
 @jax.custom_jvp
@@ -118,17 +106,6 @@ def best_of(values: Array, priority: Array, fallback: ArrayLike = 0) -> Array:
     return jnp.maximum(winner, jnp.asarray(fallback, jnp.int32)) & _position_mask(len(values))
 
 
-def differentiated_as(twin: Callable[..., Any]) -> Callable[..., Any]:
-    """A decorator: take derivatives from `twin`, a slower way to compute the same values."""
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        decorated = jax.custom_jvp(function)
-        decorated.defjvp(functools.partial(jax.jvp, twin))
-        return decorated
-
-    return decorate
-
-
 def rarely(due: Array, compute: Callable[[Any], Any], operands: Any, otherwise: Any) -> Any:
     """`compute(operands)` if `due`, else `otherwise`. `compute` may close over no traced array.
 
@@ -138,7 +115,7 @@ def rarely(due: Array, compute: Callable[[Any], Any], operands: Any, otherwise: 
     def select(due: Array, operands: Any, otherwise: Any) -> Any:
         return jax.tree.map(functools.partial(jnp.where, due), compute(operands), otherwise)
 
-    @differentiated_as(select)
+    @jax.custom_jvp
     def loop(due: Array, operands: Any, otherwise: Any) -> Any:
         def once(state: tuple[Any, Array]) -> tuple[Any, Array]:
             # Tied to the state, or XLA would lift the work out of the loop and always do it.
@@ -147,13 +124,17 @@ def rarely(due: Array, compute: Callable[[Any], Any], operands: Any, otherwise: 
 
         return lax.while_loop(lambda state: state[1], once, (otherwise, due))[0]
 
-    # For an accelerator, doing the work is cheaper than asking the host whether to.
-    always = _for_xla.get() and jax.default_backend() != "cpu"
-    return (select if always else loop)(due, operands, otherwise)
+    # Reverse mode cannot pass through such a loop.
+    loop.defjvp(functools.partial(jax.jvp, select))
+    return loop(due, operands, otherwise)
 
 
 def _is_short(vectors: Array) -> bool:
-    return _for_xla.get() and vectors.ndim > 0 and 0 < vectors.shape[-1] <= _SHORT
+    return vectors.ndim > 0 and 0 < vectors.shape[-1] <= _SHORT
+
+
+def _outer(left: Array, right: Array) -> Array:
+    return left.reshape(left.shape + (1,) * right.ndim) * lax.broadcast(right, (1,) * left.ndim)
 
 
 def _position_mask(count: int) -> int:

@@ -7,7 +7,7 @@ import jaxbandit
 
 PACKAGE = Path(jaxbandit.__file__).parent
 LAYERS = [
-    *("machine", "fields", "numerics", "elementary", "compiler"),
+    *("machine", "fields", "elementary", "numerics", "compiler"),
     *("protocol", "estimation", "actions", "problems", "agents", "envs"),
     *("instances", "theory", "engine", "experiment", "plot", "data", "live", "testing"),
     *("reproduce", "cli", "__main__", "__init__"),

@@ -26,9 +26,9 @@ def _for_each_matrix(function: Callable[..., Any]) -> Callable[..., Any]:
     return batched
 
 
+@may_fuse
 def _steps(count: int, body: Callable[[Array, Any], Any], start: Any) -> Any:
-    limits = np.int32(0), np.int32(count)
-    return lax.fori_loop(*limits, may_fuse(body), start, unroll=count <= _UNROLLED)
+    return lax.fori_loop(np.int32(0), np.int32(count), body, start, unroll=count <= _UNROLLED)
 
 
 @_for_each_matrix

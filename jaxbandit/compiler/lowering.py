@@ -17,15 +17,16 @@ _SERIES = {
 }
 
 
-def lower(closed_jaxpr: Any) -> Program:
+def lower(closed_jaxpr: Any, may_fuse: bool = False) -> Program:
     """The program, with only primitives that the interpreter has rules for."""
-    program = read(closed_jaxpr, _expand)
+    program = read(closed_jaxpr, _expand, may_fuse)
     for op in program.ops:
         rule = interpreter.RULES.get(op.name)
         if rule is None or op.has_effects:
             raise UnfusableError(f"it uses the primitive {op.name!r}")
         rule.bind(op)
-        op.bodies = [lower(op.params[name]) for name in interpreter.LOOPS.get(op.name, ())]
+        names = interpreter.LOOPS.get(op.name, ())
+        op.bodies = [lower(op.params[name], op.may_fuse) for name in names]
     used = (op.inputs + op.outputs for op in program.ops)
     for var in itertools.chain(program.inputs, program.outputs, *used):
         if _is_key(var):

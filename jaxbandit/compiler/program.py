@@ -78,8 +78,8 @@ class Program:
 Expand = Callable[[Op], Any]
 
 
-def read(closed_jaxpr: Any, expand: Expand = lambda op: None) -> Program:
-    """Flatten a closed jaxpr."""
+def read(closed_jaxpr: Any, expand: Expand = lambda op: None, may_fuse: bool = False) -> Program:
+    """Flatten a closed jaxpr. `may_fuse` holds for all its operations."""
     ops: list[Op] = []
     done: dict[Hashable, Op] = {}
 
@@ -111,7 +111,7 @@ def read(closed_jaxpr: Any, expand: Expand = lambda op: None) -> Program:
         return list(map(look_up, jaxpr.outvars))
 
     inputs = list(map(_var, closed_jaxpr.jaxpr.invars))
-    outputs = inline(closed_jaxpr, inputs, may_fuse=False)
+    outputs = inline(closed_jaxpr, inputs, may_fuse)
     return Program(inputs, needed(ops, outputs), outputs)
 
 

@@ -35,7 +35,7 @@ def _fuse_products(ops: list[Op]) -> list[Op]:
                 factors[op.outputs[0]] = op.inputs * 2
 
     def fused(op: Op) -> Op:
-        if op.name in ("add", "sub"):
+        if op.name in ("add", "add_any", "sub"):
             for side in (1, 0):
                 if (product := op.inputs[side]) in factors and product.shape == op.outputs[0].shape:
                     negate = ("addend", "product")[side] if op.name == "sub" else None

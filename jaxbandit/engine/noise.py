@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandit.elementary import Words, log_of_normal_number, polynomial, threefry
+from jaxbandit.elementary import Words, log_of_normal_number, may_fuse, polynomial, threefry
 from jaxbandit.protocol import Draws, Noise
 
 # Keys get Threefry's default of 20 rounds. Draws get 13, from which on its authors know of no
@@ -43,6 +43,7 @@ def init_key(key: Words) -> Array:
     return jnp.stack(words)
 
 
+@may_fuse
 def draw(key: Words, stream: Stream, t: Array, draws: Draws) -> Noise:
     """The noise of round `t`. Asking for more draws leaves the earlier ones unchanged."""
 

@@ -15,7 +15,6 @@ from jaxbandit.engine.fused import loop_ahead
 from jaxbandit.engine.trial import Carry, Job, Record
 from jaxbandit.engine.user_code import stamped
 from jaxbandit.fields import choose, whole
-from jaxbandit.numerics import for_xla
 from jaxbandit.protocol import Agent, Environment, State
 
 
@@ -93,8 +92,7 @@ def _play(job: Job, ends: Array, advance: Callable[..., tuple[Carry, Record]]) -
 
 @functools.partial(jax.jit, static_argnames="horizon")
 def _on_scan(job: Job, ends: Array, horizon: int) -> Rollout:
-    with for_xla():
-        return _play(job, ends, functools.partial(_scan_rounds, horizon=horizon))
+    return _play(job, ends, functools.partial(_scan_rounds, horizon=horizon))
 
 
 def _scan_rounds(job: Job, carry: Carry, ends: Array, horizon: int) -> tuple[Carry, Record]:

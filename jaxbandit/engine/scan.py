@@ -15,7 +15,6 @@ from jaxbandit.engine.batch import Batch, Engine, device_bytes
 from jaxbandit.engine.precision import precision
 from jaxbandit.engine.trial import Carry, Inputs, Play
 from jaxbandit.machine import core_count, on_all_cores
-from jaxbandit.numerics import for_xla
 
 _BLOCK = 32
 _CPU_TILE = 1024
@@ -96,8 +95,7 @@ def _compile(
     job_structure, per_lane = signature[:2]
 
     def one_lane(job: list[Array], lanes: Any, shared: Any) -> Any:
-        with for_xla():
-            return function(jax.tree.unflatten(job_structure, job), *lanes, *shared)
+        return function(jax.tree.unflatten(job_structure, job), *lanes, *shared)
 
     axes = [0 if own else None for own in per_lane]
     mapped = jax.vmap(one_lane, in_axes=(axes, 0, None), axis_size=tile)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandit.elementary import may_fuse
 from jaxbandit.estimation.ridge import Innovation, Prediction, Ridge
 from jaxbandit.numerics import matmul, rarely
 
@@ -28,6 +29,7 @@ class ArmCache(NamedTuple):
         peak = jnp.asarray(_LARGEST_SHRINK / _LONGEST_WAIT, float)
         return cls(ridge.predict(arms, regularization), jnp.zeros((), jnp.int32), peak)
 
+    @may_fuse
     def update(
         self,
         before: Ridge,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandit.elementary import may_fuse
 from jaxbandit.numerics import Sum, matmul, squared_norm
 
 
@@ -73,6 +74,7 @@ class Ridge(NamedTuple):
         mean = matmul(self.weights.value, features.T)
         return Prediction(mean, squared_norm(whitened), bias_squared)
 
+    @may_fuse
     def update(self, features: Array, targets: Array) -> tuple["Ridge", Innovation]:
         """Add one observation."""
         whitened = matmul(features, self.root.value)

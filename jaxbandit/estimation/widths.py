@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandit.elementary import may_fuse
 from jaxbandit.estimation.ridge import Prediction, Ridge
 from jaxbandit.numerics import sqrt
 
@@ -25,6 +26,7 @@ class Confidence(NamedTuple):
         """The radius of an ellipsoid in the norm of G that holds the true parameter."""
         return self._noise_radius(ridge) + jnp.sqrt(self.regularization) * self.norm_bound
 
+    @may_fuse
     def width(self, ridge: Ridge, prediction: Prediction) -> Array:
         """w(x): beta |x|_(G^-1) for the paper's, rho |x|_(G^-1) + lam S ||G^-1 x|| if tight."""
         deviation = sqrt(prediction.variance)

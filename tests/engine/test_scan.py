@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxbandit as jb
+from benchmarks import problems
 from jaxbandit import numerics
 from jaxbandit.engine import trial
 from jaxbandit.engine.scan import ScanEngine
@@ -31,16 +32,14 @@ def test_lowers_at_full_precision_with_no_open_loop_in_a_round(
     interface, open_loops, platform, monkeypatch
 ):
     pretend_gpu(monkeypatch)
-    # No other test has this horizon, so no trace that was made for the CPU is reused.
-    horizon, (agent, env) = 203, CASES["cached_arms"]
+    horizon, agent, env = 200, jb.agents.NCSLUCB(), problems.safe("context table", 9, 4)
     job = batch_of(agent, env, horizon).job
 
     def play(number):
         if interface == "rollout":
             return jb.rollout(agent, env, horizon, trial=number)
         one, ends = job._replace(trial=number), np.array([horizon], np.int32)
-        with numerics.for_xla():
-            return ScanEngine()._advance(one, trial.start(one)[0], np.int32(0), ends)
+        return ScanEngine()._advance(one, trial.start(one)[0], np.int32(0), ends)
 
     traced = jax.jit(jax.vmap(play)).trace(np.arange(64, dtype=np.uint32))
     text = traced.lower(lowering_platforms=(platform,)).as_text()

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.agents.safe.base import SafeAgent
+from jaxbandit.elementary import may_fuse
 from jaxbandit.estimation.model import Belief
 from jaxbandit.fields import Numeric, number
 from jaxbandit.problems.linear import SafeProblem
@@ -57,6 +58,7 @@ class NCSCLUCB(NCSLUCB):
     """
 
 
+@may_fuse
 def non_convex_index(problem: SafeProblem, belief: Belief, nu: Array, epsilon: Numeric) -> Array:
     """theta-hat . x + w(x) + nu (1 - tau / (tau + 2 L w(x) / max(||x||, epsilon)))."""
     if epsilon is None and (reach := problem.actions.reach()) is not None:

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxbandit.actions import ActionSet, Contextual, Finite
 from jaxbandit.actions.truth import Means, Truth
+from jaxbandit.elementary import may_fuse
 from jaxbandit.envs.safe import checks
 from jaxbandit.fields import NumberRule, Numeric, number, option
 from jaxbandit.numerics import matmul
@@ -132,6 +133,7 @@ class SafeLinear(Environment):
         count = 2 if self.gamma.ndim == 1 else 1 + len(self.gamma)
         return Draws(normal=count) if self.distribution == "gaussian" else Draws(uniform=count)
 
+    @may_fuse
     def _observe(self, means: Means, noise: Noise) -> tuple[Feedback, Array | None]:
         """The feedback and, where that is in doubt, whether the distribution has these means."""
         draws = noise.normal if self.distribution == "gaussian" else noise.uniform
