@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 import jax
-import psutil
+
+from jaxbandit.machine import free_memory
 
 _NEVER_A_PROBLEM = 1 << 24
 
@@ -16,7 +17,7 @@ def bytes_of(tree: Any) -> int:
 
 def require_memory(needed: int, what: str, cure: str) -> None:
     """Raise a ValueError if `needed` bytes would take most of the free memory."""
-    if needed > _NEVER_A_PROBLEM and needed > 0.8 * (free := psutil.virtual_memory().available):
+    if needed > _NEVER_A_PROBLEM and needed > 0.8 * (free := free_memory()):
         raise ValueError(
             f"{what} would take {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are "
             f"free. {cure}"
