@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import equinox as eqx
@@ -98,6 +98,46 @@ def whole(name: str, value: Any, at_least: int = 1) -> int:
     if np.ndim(value) != 0:
         raise TypeError(f"{name} must be a single whole number; got {value!r:.80}.")
     return int(NumberRule(integer=True, bounds=(("at_least", at_least),)).cast(name, value))
+
+
+def same_label(first: Any, second: Any) -> bool:
+    """`first == second`, which NumPy answers with an array for a number and a tuple."""
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        return len(first) == len(second) and all(map(same_label, first, second))
+    if isinstance(first, tuple) or isinstance(second, tuple):
+        return False
+    try:
+        equal = first is second or first == second
+    except TypeError:
+        return False
+    return isinstance(equal, bool | np.bool_) and bool(equal)
+
+
+class StaticLabels(tuple[Hashable, ...]):
+    """Names in a static field. JAX's caches compare them with those of every earlier run."""
+
+    __hash__ = tuple.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, StaticLabels) and hash(self) != hash(other):
+            return False
+        return isinstance(other, tuple) and tuple.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+def as_labels(names: Any) -> StaticLabels | None:
+    """Labels in a form that a static field can hold."""
+    if names is None:
+        return None
+    try:
+        hash(labels := StaticLabels(names))
+    except TypeError:
+        raise TypeError(
+            f"labels must list text, numbers, tuples or other hashable names; got {names!r:.80}."
+        ) from None
+    return labels
 
 
 class Component(eqx.Module):

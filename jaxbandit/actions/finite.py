@@ -11,7 +11,7 @@ from jax import Array
 from jaxbandit.actions.base import Choices, Rule, is_below, no_load, pick
 from jaxbandit.actions.truth import Means, Optimum, Truth
 from jaxbandit.estimation.model import Belief, LinearModel
-from jaxbandit.fields import Numeric, number
+from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.numerics import best_of, norm, random_priority, take
 
 
@@ -24,9 +24,7 @@ class Finite(Choices):
     """
 
     arms: Numeric = number(ndim=2, kw_only=False)
-    labels: tuple[Hashable, ...] | None = eqx.field(
-        default=None, static=True, converter=lambda names: names if names is None else tuple(names)
-    )
+    labels: tuple[Hashable, ...] | None = eqx.field(default=None, static=True, converter=as_labels)
 
     def validate(self) -> None:
         count = len(self.arms)
@@ -43,7 +41,7 @@ class Finite(Choices):
 
     @property
     def arm_labels(self) -> tuple[Hashable, ...]:
-        return self.labels or tuple(range(self.arms.shape[-2]))
+        return tuple(self.labels or range(self.arms.shape[-2]))
 
     def longest(self) -> Array:
         return jnp.max(norm(self.arms))

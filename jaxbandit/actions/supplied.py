@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandit.actions.contextual import Contextual
-from jaxbandit.fields import Numeric, number, whole
+from jaxbandit.fields import Numeric, as_labels, number, whole
 from jaxbandit.numerics import norm
 
 
@@ -28,7 +28,7 @@ class Supplied(Contextual):
         bound: No feature vector is longer.
     """
 
-    arms: tuple[Hashable, ...] = eqx.field(static=True, converter=as_names)
+    arms: tuple[Hashable, ...] = eqx.field(static=True, converter=lambda x: as_labels(as_names(x)))
     size: int = eqx.field(static=True, converter=lambda size: whole("size", size))
     bound: Numeric = number(1.0, above=0)
 
@@ -42,7 +42,7 @@ class Supplied(Contextual):
 
     @property
     def arm_labels(self) -> tuple[Hashable, ...]:
-        return self.arms
+        return tuple(self.arms)
 
     def longest(self) -> Array:
         return jnp.asarray(self.bound)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxbandit.fields import same_label
+
 
 def frame(name: str, given: Any) -> Any:
     """`given` as a DataFrame with at least one row."""
@@ -34,7 +36,7 @@ def find(wanted: Any, names: Iterable[Hashable], kind: str = "column") -> int:
     names = list(names)
     if not isinstance(wanted, Hashable):
         raise TypeError(f"Expected the name of one {kind}; got {wanted!r:.60}.")
-    found = [n for n, name in enumerate(names) if name == wanted]
+    found = [n for n, name in enumerate(names) if same_label(name, wanted)]
     found = found or [n for n, name in enumerate(names) if spelling(name) == spelling(wanted)]
     if len(found) > 1:
         raise ValueError(f"{len(found)} {kind}s are called {wanted!r}; give each its own name.")

@@ -24,7 +24,7 @@ from jaxbandit.data.shares import menu, suggest_shares
 from jaxbandit.data.units import InUserUnits
 from jaxbandit.envs import ConservativeContextual
 from jaxbandit.experiment.memory import require_memory
-from jaxbandit.fields import Numeric, number
+from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.numerics import matmul, take
 from jaxbandit.problems.linear import BestSafeAction, SafeProblem
 from jaxbandit.protocol import Action, Draws, Feedback, Noise, Outcome
@@ -40,7 +40,7 @@ class SafeReplay(InUserUnits):
     """(rows, arms, 2): the reward and the cost."""
     signals: Numeric = number(ndim=3)
     """The same, measured from what is known of the safe arm."""
-    labels: tuple[Hashable, ...] = eqx.field(static=True, kw_only=True)
+    labels: tuple[Hashable, ...] = eqx.field(static=True, kw_only=True, converter=as_labels)
 
     def validate(self) -> None:
         super().validate()
@@ -52,7 +52,7 @@ class SafeReplay(InUserUnits):
 
     @property
     def arm_labels(self) -> tuple[Hashable, ...]:
-        return self.labels
+        return tuple(self.labels)
 
     def problem(self, horizon: Any) -> SafeProblem:
         by_arm = self.theta.reshape(self.blocks.shape[1], -1)

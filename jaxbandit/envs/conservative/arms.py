@@ -40,7 +40,7 @@ class ConservativeArms(ConservativeBandit):
 
     @property
     def arm_labels(self) -> tuple[Hashable, ...]:
-        return self.labels or tuple(range(np.shape(self.means)[-1]))
+        return tuple(self.labels or range(np.shape(self.means)[-1]))
 
     def problem(self, horizon: Any) -> ArmsProblem:
         return ArmsProblem(

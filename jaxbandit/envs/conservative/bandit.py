@@ -10,14 +10,9 @@ from jax import Array
 
 from jaxbandit.actions.base import is_below
 from jaxbandit.envs.conservative.base import ConservativeEnvironment, Ledger
-from jaxbandit.fields import Numeric, number
+from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.numerics import take
 from jaxbandit.protocol import Feedback, Noise, Outcome
-
-
-def as_labels(names: Any) -> tuple[Hashable, ...] | None:
-    """Labels in a form that a static field can hold."""
-    return None if names is None else tuple(names)
 
 
 def check_labels(labels: tuple[Hashable, ...] | None, count: int) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from jaxbandit.actions.contextual import ContextTable
-from jaxbandit.envs.conservative.bandit import as_labels, check_labels, mean_of
+from jaxbandit.envs.conservative.bandit import check_labels, mean_of
 from jaxbandit.envs.conservative.base import ConservativeEnvironment, Ledger
-from jaxbandit.fields import Numeric, number
+from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.numerics import take
 from jaxbandit.problems.conservative import Case, ContextualProblem
 from jaxbandit.protocol import Draws, Feedback, Noise, Outcome
@@ -77,7 +77,7 @@ class ConservativeContextual(ConservativeEnvironment):
 
     @property
     def arm_labels(self) -> tuple[Hashable, ...]:
-        return self.labels or self.actions.arm_labels
+        return tuple(self.labels or self.actions.arm_labels)
 
     @property
     def baseline_value(self) -> float:

@@ -61,7 +61,7 @@ class ConservativeLinear(ConservativeBandit):
 
     @property
     def arm_labels(self) -> tuple[Hashable, ...]:
-        return self.labels or self.actions.arm_labels
+        return tuple(self.labels or self.actions.arm_labels)
 
     def problem(self, horizon: Any) -> ConservativeLinearProblem:
         return ConservativeLinearProblem(
