@@ -45,8 +45,9 @@ def assemble(
         where = ", ".join(filter(None, [lanes.name_of(lane), f"trial={lane % lanes.trials}"]))
         warnings.warn(
             f"{totals.failed.sum():,} of {lanes.count:,} trials of {name} turned non-finite, the "
-            f"first at {where}. Their regret is NaN; result.failed marks them. Look for an action "
-            "outside the set or an extreme hyperparameter, or try dtype='float64'.",
+            f"first at {where}. Their regret is NaN and they count as unsafe; result.failed marks "
+            "them. Look for an action outside the set or an extreme hyperparameter, or try "
+            "dtype='float64'.",
             RuntimeWarning,
             stacklevel=3,
         )

@@ -41,8 +41,11 @@ class Result:
 
     @functools.cached_property
     def violations(self) -> "xr.DataArray":
-        """The rounds so far in which the constraint was broken, at each checkpoint "t"."""
-        return self._join(lambda run: run.label("violations", run.violations, t=run.t))
+        """The rounds so far in which the constraint was broken, at each checkpoint "t".
+
+        It is at least 1 throughout a failed trial, which is not known to have been safe.
+        """
+        return self._join(lambda run: run.label("violations", run.counted_violations, t=run.t))
 
     @functools.cached_property
     def pulls(self) -> "xr.DataArray | None":
@@ -108,7 +111,8 @@ class Result:
 
         The columns are the mean `regret` with its interval, the numbers of `trials` and of `failed`
         ones, each metric's mean, the mean number of `violations`, and the share of trials with any
-        with its exact one-sided upper bound. One failed trial makes the regret NaN.
+        with its exact one-sided upper bound. A failed trial makes the means NaN, and counts as
+        unsafe in the share and the bound.
 
         Args:
             level: The confidence of the interval and of the bound.
@@ -218,7 +222,8 @@ class Result:
         ]
         if failed := sum(run.failed.sum() for run in self.runs.values()):
             lines.append(
-                f"{failed:,} trials turned non-finite, so their cells have no mean regret."
+                f"{failed:,} trials turned non-finite, so their cells have no means, and they "
+                "count as unsafe."
             )
         if any(
             ((r.regret[..., -1] < 0) & (r.violations[..., -1] > 0)).any()

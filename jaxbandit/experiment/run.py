@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from jaxbandit.fields import same_label
+
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -41,6 +43,21 @@ class Run:
     def trials(self) -> int:
         """The number of trials in each cell and instance."""
         return self.failed.shape[-1]
+
+    @property
+    def counted_violations(self) -> np.ndarray:
+        """`violations`, with at least one throughout a failed trial: a NaN passes every check."""
+        if not self.failed.any():
+            return self.violations
+        return np.maximum(self.violations, self.failed[..., None])
+
+    def counted_metric(self, name: str) -> np.ndarray:
+        """A metric, with NaN throughout a failed trial."""
+        values = self.metrics[name]
+        if not self.failed.any():
+            return values
+        own_axes = tuple(range(self.failed.ndim, values.ndim))
+        return np.where(np.expand_dims(self.failed, own_axes), np.nan, values)
 
     def cell_axes(self, by_instance: bool = False) -> dict[str, Labels]:
         """The axes that statistics keep apart."""
@@ -98,8 +115,11 @@ def locate(name: str, labels: Labels, wanted: Any) -> int | list[int]:
 
 
 def _position(name: str, labels: Labels, wanted: Any) -> int:
-    if wanted in labels:
-        return labels.index(wanted)
+    # A JAX number selects as a Python one does.
+    wanted = wanted.item() if isinstance(wanted, jax.Array) else wanted
+    for row, label in enumerate(labels):
+        if same_label(label, wanted):
+            return row
     if isinstance(wanted, float | np.floating):
         for row, label in enumerate(labels):
             if isinstance(label, float) and math.isclose(label, wanted, rel_tol=1e-7):

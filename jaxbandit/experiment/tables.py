@@ -21,19 +21,19 @@ def summary(runs: Runs, named: bool, level: float, by_instance: bool) -> pd.Data
     def columns(run: Run) -> Columns:
         regret = estimate(run.grouped(run.regret[..., -1], by_instance))
         low, high = regret.interval(level)
-        violations = run.grouped(run.violations[..., -1], by_instance)
+        violations = run.grouped(run.counted_violations[..., -1], by_instance)
         count, hits = violations[0].size, np.count_nonzero(violations, axis=(1, 2))
         failed = run.grouped(run.failed, by_instance).sum(axis=(1, 2))
         first = {"regret": regret.mean, "regret_low": low, "regret_high": high}
         first |= {"trials": np.full_like(failed, count), "failed": failed}
         # Last, because pandas hides the middle of a wide table, and regret must not stand alone.
         last = {
-            "violations": violations.mean(axis=(1, 2)),
+            "violations": np.where(failed, np.nan, violations.mean(axis=(1, 2))),
             "violation_share": hits / count,
             "violation_bound": binomial_bound(hits, count, level),
         }
         metrics = {
-            name: np.where(failed, np.nan, estimate(run.grouped(values[..., -1], by_instance)).mean)
+            name: estimate(run.grouped(values[..., -1], by_instance)).mean
             for name, values in _scalar_metrics(run, taken=[*first, *last]).items()
         }
         return first | metrics | last
@@ -59,7 +59,7 @@ def growth(runs: Runs, named: bool, since: Any, level: float) -> pd.DataFrame:
             "exponent": slope.mean,
             "exponent_low": low,
             "exponent_high": high,
-            "violation_share": run.grouped(run.violations[..., -1] > 0).mean(axis=(1, 2)),
+            "violation_share": run.grouped(run.counted_violations[..., -1] > 0).mean(axis=(1, 2)),
         }
 
     return _by_cell(runs, named, columns)
@@ -72,7 +72,7 @@ def compare(first: Run, second: Run, name: str, level: float) -> pd.DataFrame:
     finals = [
         run.label("final", values[..., -1])
         for run in (first, second)
-        for values in (run.regret, run.violations)
+        for values in (run.regret, run.counted_violations)
     ]
     finals = list(xr.broadcast(*xr.align(*finals, join="inner")))
     if finals[0].size == 0:
@@ -134,7 +134,7 @@ def tidy(runs: Runs, named: bool, final: bool) -> pd.DataFrame:
     when = slice(-1 if final else 0, None)
     frames = []
     for name, run in runs.items():
-        curves = {"regret": run.regret, "violations": run.violations}
+        curves = {"regret": run.regret, "violations": run.counted_violations}
         curves["failed"] = np.broadcast_to(run.failed[..., None], run.regret.shape)
         curves |= _scalar_metrics(run, taken=list(curves))
         axes = {"agent": (name,)} if named else {}
@@ -147,8 +147,9 @@ def tidy(runs: Runs, named: bool, final: bool) -> pd.DataFrame:
 
 def _scalar_metrics(run: Run, taken: list[str]) -> dict[str, np.ndarray]:
     """The metrics that fit in a column, under names that no other column has."""
+    taken = [*taken, "agent", "instance", "trial", "t"]
     return {
-        f"metrics.{name}" if name in (*taken, "agent", "instance", "trial", "t") else name: values
+        f"metrics.{name}" if name in taken else name: run.counted_metric(name)
         for name, values in run.metrics.items()
         if values.ndim == run.regret.ndim
     }

@@ -52,11 +52,16 @@ def regret(
 
 
 def violations(result: Result, *, ax: OptionalAxes = None, level: float = 0.95) -> Axes:
-    """The share of trials with a violation so far, shaded up to its exact bound at `level`."""
+    """The share of trials with a violation so far, shaded up to its exact bound at `level`.
+
+    A failed trial counts as having one from the start.
+    """
     all_series, ax = begin(result, ax)
-    for name, run in all_series:
-        hits, count = np.count_nonzero(run.grouped(run.violations), axis=(0, 1, 2)), run.failed.size
-        _curve(ax, run.t, hits / count, (hits / count, binomial_bound(hits, count, level)), name)
+    for series in all_series:
+        run, count = series.run, series.run.failed.size
+        hits = np.count_nonzero(run.grouped(run.counted_violations), axis=(0, 1, 2))
+        edges = hits / count, binomial_bound(hits, count, level)
+        _curve(ax, run.t, hits / count, edges, series.short_label)
     return _finish(ax, "Share of trials with a violation")
 
 
@@ -71,7 +76,7 @@ def metric(
     """The mean of one of the environment's metrics. See `regret` for the arguments."""
     all_series, ax = begin(_with_metric(result, name), ax)
     for series in all_series:
-        _mean_curve(ax, series, series.run.metrics[name], band, level)
+        _mean_curve(ax, series, series.run.counted_metric(name), band, level)
     return _finish(ax, style.text(name))
 
 
@@ -82,7 +87,7 @@ def budget(result: Result, *, ax: OptionalAxes = None) -> Axes:
     """
     all_series, ax = begin(_with_metric(result, "budget"), ax)
     for series in all_series:
-        values = series.run.grouped(series.run.metrics["budget"])
+        values = series.run.grouped(series.run.counted_metric("budget"))
         extremes = values.min(axis=(0, 1, 2)), values.max(axis=(0, 1, 2))
         _curve(ax, series.run.t, estimate(values).mean[0], extremes, series.label)
     ax.axhline(0, color=style.GREY, lw=0.6, zorder=1)

@@ -8,7 +8,7 @@ from jaxbandit.experiment.result import Result
 from jaxbandit.experiment.statistics import estimate
 from jaxbandit.fields import choose
 from jaxbandit.plot import style
-from jaxbandit.plot.series import begin, checked
+from jaxbandit.plot.series import begin, checked, unsafe
 from jaxbandit.plot.style import Axes, OptionalAxes
 
 _CROSS: dict[str, Any] = {
@@ -18,7 +18,6 @@ _CROSS: dict[str, Any] = {
     "mec": "white",
     "mew": 0.5,
 }
-_UNSAFE = "some trials unsafe"
 
 
 def sweep(
@@ -31,8 +30,8 @@ def sweep(
 ) -> Axes:
     """Mean final regret against one swept field. A cross marks a cell with a violation.
 
-    An agent that did not sweep the field is a level line. Values that rise by factors get a
-    logarithmic axis.
+    A triangle on the top edge marks one with a failed trial. An agent that did not sweep the field
+    is a level line. Values that rise by factors get a logarithmic axis.
 
     Args:
         result: What `simulate` returned.
@@ -49,7 +48,7 @@ def sweep(
     labels = list(dict.fromkeys(x for _, run in all_series for x in run.axes.get(name, ())))
     numeric = all(isinstance(label, int | float) for label in labels)
     place: dict[Any, Any] = {label: label if numeric else n for n, label in enumerate(labels)}
-    unsafe = []
+    crosses, gaps = [], []
     for series in all_series:
         run, look = series.run, style.next_look(ax)
         finals = estimate(run.grouped(run.regret[..., -1]) / (run.t[-1] if per_round else 1))
@@ -60,13 +59,22 @@ def sweep(
             continue
         x = np.array([place[label] for label in run.axes[name]])
         order, marker = np.argsort(x), "o" if len(x) <= 30 else ""
-        label = series.label if run.failed.any() else series.name
-        ax.plot(x[order], mean[order], label=label, lw=1.3, marker=marker, ms=3, **look)
+        ax.plot(
+            x[order], mean[order], label=series.short_label, lw=1.3, marker=marker, ms=3, **look
+        )
         ax.fill_between(x[order], low[order], high[order], color=look["color"], alpha=0.2, lw=0)
         violated = run.grouped(run.violations[..., -1]).any(axis=(1, 2))
-        unsafe += list(zip(x[violated], mean[violated], strict=True))
-    if unsafe:
-        ax.plot(*zip(*unsafe, strict=True), label=_UNSAFE, ms=6, **_CROSS)
+        failed = run.grouped(run.failed).any(axis=(1, 2))
+        crosses += list(zip(x[violated & ~failed], mean[violated & ~failed], strict=True))
+        gaps += list(x[failed])
+    if crosses:
+        ax.plot(*zip(*crosses, strict=True), label="some trials unsafe", ms=6, **_CROSS)
+    if gaps:
+        # Such a cell has no mean, so its mark sits on the top edge.
+        ax.update_datalim([(x, 0) for x in gaps], updatey=False)
+        edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+        edge |= _CROSS | {"marker": "^"}
+        ax.plot(gaps, np.ones(len(gaps)), label="some trials failed", ms=6, **edge)
     if not numeric:
         style.label_positions(ax.xaxis, labels)
     elif _rise_by_factors(np.sort(list(place.values()))):
@@ -84,7 +92,7 @@ def heatmap(
     value: str = "regret",
     log: bool = False,
 ) -> Axes:
-    """One agent's grid over two fields. A cross marks a cell with a violation; failed is blank.
+    """One agent's grid over two fields. A cross marks a cell with an unsafe or failed trial.
 
     Args:
         result: What `simulate` returned, with one agent and two swept fields.
@@ -119,7 +127,8 @@ def heatmap(
     style.shorten_numbers(bar.ax.yaxis)
     rows, columns = np.nonzero(laid_out("violation_share"))
     if len(rows):
-        ax.plot(columns, rows, label=_UNSAFE, ms=np.clip(130 / max(values.shape), 3, 7), **_CROSS)
+        label = f"some trials {unsafe(bool(run.failed.any()))}"
+        ax.plot(columns, rows, label=label, ms=np.clip(130 / max(values.shape), 3, 7), **_CROSS)
         ax.legend(
             loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, frameon=False, fontsize=size
         )

@@ -20,12 +20,23 @@ class Series(NamedTuple):
     @property
     def label(self) -> str:
         """The name, with what a reader must know before trusting the regret."""
-        notes = []
-        if share := np.mean(self.run.violations[..., -1] > 0):
-            notes.append(f"unsafe in {100 * share:.3g}% of trials")
-        if failed := self.run.failed.sum():
+        notes, failed = [], self.run.failed.sum()
+        if self.run.violations[..., -1].any():
+            share = np.mean(self.run.counted_violations[..., -1] > 0)
+            notes.append(f"{unsafe(bool(failed))} in {100 * share:.3g}% of trials")
+        if failed:
             notes.append(f"{failed:,} failed")
         return f"{self.name} ({', '.join(notes)})" if notes else self.name
+
+    @property
+    def short_label(self) -> str:
+        """The label in a plot that shows the violations itself."""
+        return self.label if self.run.failed.any() else self.name
+
+
+def unsafe(any_failed: bool) -> str:
+    """The words for trials that do not count as safe."""
+    return "unsafe or failed" if any_failed else "unsafe"
 
 
 def checked(result: Any) -> Result:
