@@ -4,15 +4,15 @@ import dataclasses
 import functools
 import inspect
 import platform
-import re
 import sys
-from collections.abc import Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping, Set
 from types import CodeType, FunctionType
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxbandit.engine.reads import text_of, without_addresses
 from jaxbandit.experiment.variants import Variants
 
 _LISTED = 64
@@ -53,7 +53,23 @@ def describe(value: Any) -> Any:
         captured = inspect.getclosurevars(value).nonlocals.items()
         numbers = {k: describe(v) for k, v in captured if np.isscalar(v) or hasattr(v, "dtype")}
         return _named("function", value) | {"captures": numbers, "source": _source(value.__code__)}
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    return text_of(value)
+
+
+def comparable(config: dict[str, Any]) -> dict[str, Any]:
+    """`config` with the agents' names as text, which is the same after a trip through a file."""
+    agents = config["agents"]
+    return config | {
+        "agents": dict(zip(distinct(map(_name, agents)), agents.values(), strict=True))
+    }
+
+
+def distinct(names: Iterable[Hashable]) -> list[Hashable]:
+    """`names`, with its position after each repeat. Different objects can print alike."""
+    found: dict[Hashable, None] = {}
+    for position, name in enumerate(names):
+        found[f"{name} ({position})" if name in found else name] = None
+    return list(found)
 
 
 def versions() -> dict[str, str]:
@@ -62,15 +78,24 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **found}
 
 
-def difference(theirs: Any, ours: Any, path: str = "") -> str | None:
-    """Where two descriptions first differ, in words, or None if they do not."""
+def difference(theirs: Any, ours: Any, path: str = "", rounding: float = 0) -> str | None:
+    """Where two descriptions first differ, in words, or None if they do not.
+
+    Floats may differ by the share `rounding`, as those that another NumPy computed do.
+    """
     if isinstance(theirs, dict) and isinstance(ours, dict):
         if list(theirs) != list(ours):
             return f"{path} has {list(theirs)} there and {list(ours)} here"
         inside = {key: path if key == "fields" else f"{path}.{key}".lstrip(".") for key in ours}
         notes = _NOTES if "module" in ours else ()
-        found = (difference(theirs[k], ours[k], at) for k, at in inside.items() if k not in notes)
+        found = (
+            difference(theirs[k], ours[k], at, rounding)
+            for k, at in inside.items()
+            if k not in notes
+        )
         return next(filter(None, found), None)
+    if rounding and _close(theirs, ours, rounding):
+        return None
     if isinstance(theirs, np.ndarray) or isinstance(ours, np.ndarray):
         same = np.shape(theirs) == np.shape(ours) and np.array_equal(theirs, ours, equal_nan=True)
         return None if same else f"{path} has other values"
@@ -79,6 +104,39 @@ def difference(theirs: Any, ours: Any, path: str = "") -> str | None:
         if repr(theirs) == repr(ours)
         else f"{path} is {theirs!r:.80} there and {ours!r:.80} here"
     )
+
+
+def _close(theirs: Any, ours: Any, rounding: float) -> bool:
+    if isinstance(theirs, list) and isinstance(ours, list) and not _is_table([theirs, ours]):
+        pairs = zip(theirs, ours, strict=False)
+        return len(theirs) == len(ours) and not any(difference(*x, "", rounding) for x in pairs)
+    if not _is_table([theirs, ours]):
+        return False
+    # What cancels to zero on one machine is a rounding error of its neighbours on another.
+    largest = np.max(np.abs(ours), initial=0, where=np.isfinite(ours))
+    return np.allclose(theirs, ours, rounding, 1e-14 * largest, equal_nan=True)
+
+
+def _is_table(values: list[Any]) -> bool:
+    """Whether nested lists make one array of floats."""
+    leaves = jax.tree.leaves(values, is_leaf=lambda node: not isinstance(node, list))
+    if not all(
+        isinstance(x, float | np.ndarray) and np.asarray(x).dtype.kind == "f" for x in leaves
+    ):
+        return False
+    try:
+        np.shape(values)
+    except ValueError:
+        return False
+    return True
+
+
+def _name(label: Any) -> str:
+    if isinstance(label, tuple):
+        return f"({', '.join(map(_name, label))})"
+    if isinstance(label, Set):
+        return text_of(label)
+    return without_addresses(str.__str__(label) if isinstance(label, str) else str(label))
 
 
 def _is_real(dtype: Any) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbandit.engine import trial
 from jaxbandit.engine.batch import Batch
-from jaxbandit.engine.trial import Carry, Job, Record
+from jaxbandit.engine.trial import Carry, Job, Record, Version
 from jaxbandit.engine.user_code import stamped
 from jaxbandit.experiment.variants import Axis, Variants
 
@@ -74,17 +74,18 @@ class Lanes:
         """The job of the first lane, in the current precision."""
         return Batch.of(self._example, self._example, 1).job
 
+    @property
+    def version(self) -> Version | None:
+        """That of the users' code in the agent and the env, if they have any."""
+        return self._example.version
+
     def shapes(self, batch: Batch) -> Shapes:
         """Trace the start of a trial, which also refuses an agent that does not fit the env."""
-        if (key := batch.signature) not in _shapes:
-            _shapes[key] = jax.eval_shape(_start, self.single_job())
-        return _shapes[key]
+        structure, _, leaves, dtype = batch.signature
+        return _shapes(structure, leaves, dtype)
 
     def _rows(self, lanes: Any) -> tuple[Any, Any]:
         return divmod(lanes if self.envs.per_trial else lanes // self.trials, len(self.envs))
-
-
-_shapes: dict[Any, Shapes] = {}
 
 
 def record_of(job: Job, carry: Carry) -> Record:
@@ -92,6 +93,12 @@ def record_of(job: Job, carry: Carry) -> Record:
     return Record(carry.regret.value, carry.violations, job.env.metrics(carry.env))
 
 
-def _start(job: Job) -> Shapes:
-    carry = trial.start(job)[0]
-    return Shapes(carry, record_of(job, carry))
+@functools.lru_cache(maxsize=256)
+def _shapes(structure: Any, leaves: tuple[Any, ...], precision: np.dtype) -> Shapes:
+    # A function of its own each time, or JAX would keep the trace for ever.
+    def start(job: Job) -> Shapes:
+        carry = trial.start(job)[0]
+        return Shapes(carry, record_of(job, carry))
+
+    job = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
+    return jax.eval_shape(start, job)

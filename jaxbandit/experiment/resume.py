@@ -1,15 +1,18 @@
 """The file from which an interrupted run continues."""
 
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
-from jaxbandit.engine.user_code import digest
-from jaxbandit.experiment import archive
-from jaxbandit.experiment.config import difference
+from jaxbandit.engine.user_code import digest_of
+from jaxbandit.experiment import archive, released
+from jaxbandit.experiment.config import comparable, difference
 from jaxbandit.experiment.runner import Position, Runner
+from jaxbandit.experiment.trees import dotted
 
 _KIND = "jaxbandit checkpoint"
 _CURE = "It was left untouched. Give resume another path, or delete the file to start afresh."
@@ -24,11 +27,12 @@ class Checkpoint:
         self.path: Path = archive.file_path("resume", given)
         if (hosts := jax.process_count()) > 1:
             self.path = self.path.with_name(f"{self.path.name}.{jax.process_index()}-of-{hosts}")
-        self._seconds, self._config, self._runners = seconds, config, runners
-        self._programs = [digest(runner.lanes.single_job()) for runner in runners]
+        self._seconds, self._config, self._runners = seconds, comparable(config), runners
+        # The library's own agents have no hash, so their runs outlive an upgrade.
+        self._code = [digest_of(runner.lanes.version) for runner in runners]
         self._saved = self._read() if self.path.exists() else None
         self._written: list[int] | None = None
-        self._due = 0.0
+        self._due, self._failing = 0.0, False
 
     def engines(self) -> list[tuple[str, str]] | None:
         """Each agent's engine and the reason for it, if the run has begun: it must keep them."""
@@ -52,26 +56,44 @@ class Checkpoint:
     def write_if_due(self) -> None:
         """Write, unless the last time was only a moment ago."""
         if time.monotonic() >= self._due:
-            self._write()
+            self._try_to_write()
 
     def __enter__(self) -> None:
         # A path that cannot be written should fail now, and not after the first minute.
         self._write()
 
     def __exit__(self, *exception: Any) -> None:
-        self._write()
+        self._failing = False
+        self._try_to_write()
+
+    def _try_to_write(self) -> None:
+        """The run is worth more than its file, so a failure only warns, once until it clears."""
+        try:
+            self._write()
+        # A RuntimeError comes from a device that no longer gives up the state.
+        except (OSError, RuntimeError, MemoryError) as error:
+            if not self._failing:
+                warnings.warn(
+                    f"The resume file {self.path} could not be updated: {error}. It still has "
+                    "the progress of its last write. The run itself is not affected.",
+                    RuntimeWarning,
+                    stacklevel=4,
+                )
+            self._failing = True
+        else:
+            self._failing = False
 
     def _write(self) -> None:
         started, steps = time.monotonic(), self._steps()
-        if steps != self._written:
-            groups = {
-                f"agent_{n}": archive.Group(_progress(r)) for n, r in enumerate(self._runners)
-            }
-            overview = archive.Group({"config": self._config, "programs": self._programs})
-            archive.write(self.path, _KIND, {"experiment": overview, **groups})
-            self._written = steps
-        now = time.monotonic()
-        self._due = now + max(self._seconds, _RUN_PER_WRITE * (now - started))
+        try:
+            if steps != self._written:
+                parts = {f"agent_{n}": _progress(r) for n, r in enumerate(self._runners)}
+                trees = {"experiment": {"config": self._config, "code": self._code}, **parts}
+                archive.write(self.path, _KIND, {k: archive.Group(x) for k, x in trees.items()})
+                self._written = steps
+        finally:
+            now = time.monotonic()
+            self._due = now + max(self._seconds, _RUN_PER_WRITE * (now - started))
 
     def _steps(self) -> list[int]:
         return [runner.steps_done for runner in self._runners]
@@ -81,16 +103,31 @@ class Checkpoint:
             groups = archive.read(self.path, _KIND)
         except ValueError as error:
             raise ValueError(f"Cannot resume: {error} {_CURE}") from error
-        overview = groups.pop("experiment")
-        theirs, ours = overview["config"], self._config
-        reason = difference(theirs | {"versions": None}, ours | {"versions": None})
-        if reason is None and overview["programs"] != self._programs:
-            reason = "the code of an agent or of the env has changed"
-            if upgrade := difference(theirs["versions"], ours["versions"], "versions"):
-                reason += f", or the libraries have ({upgrade})"
+        overview, parts = groups.pop("experiment"), list(groups.values())
+        theirs, ours = comparable(overview["config"]), self._config
+        reason = difference(theirs | {"versions": None}, ours | {"versions": None}, rounding=1e-12)
+        if reason is None and (reason := self._change(overview, parts)):
+            upgrade = difference(theirs["versions"], ours["versions"], "versions")
+            reason += f", or the libraries have ({upgrade})" if upgrade else ""
         if reason is not None:
             raise ValueError(f"Cannot resume: {self.path} is of another run: {reason}. {_CURE}")
-        return list(groups.values())
+        return parts
+
+    def _change(self, overview: dict[str, Any], parts: list[Any]) -> str | None:
+        """What keeps a file with the same configuration from being continued, if anything does."""
+        if "code" in overview:
+            same = overview["code"] == self._code
+        else:
+            saved = zip(self._runners, overview["programs"], strict=True)
+            same = all(
+                runner.lanes.version is None or released.digest(runner.lanes.single_job()) == digest
+                for runner, digest in saved
+            )
+        if not same:
+            return "the code of an agent or of the env has changed"
+        if not all(map(_fits, parts, self._runners)):
+            return "the layout of an agent's or of the env's state has changed"
+        return None
 
 
 def _progress(runner: Runner) -> dict[str, Any]:
@@ -102,6 +139,21 @@ def _progress(runner: Runner) -> dict[str, Any]:
         "size": runner.size,
         "first": first,
         "done": done,
-        "carry": jax.tree.leaves(carry if done else None),
+        "names": _names(runner),
+        "carry": [np.asarray(leaf) for leaf in jax.tree.leaves(carry if done else None)],
         "totals": [values[:begun] for values in jax.tree.leaves(runner.totals)],
     }
+
+
+def _names(runner: Runner) -> list[str]:
+    """Of the arrays in the file. Shapes alone would not tell two fields that swapped places."""
+    leaves = jax.tree.leaves_with_path({"carry": runner.shapes.carry, "totals": runner.kept})
+    return [dotted(keys) for keys, _ in leaves]
+
+
+def _fits(part: dict[str, Any], runner: Runner) -> bool:
+    """Whether the saved arrays are those that `runner` works on. Format 1 has no names."""
+    expected = jax.tree.leaves([runner.shapes.carry if part["done"] else None, runner.kept])
+    found = [(x.shape[1:], x.dtype) for x in part["carry"] + part["totals"]]
+    names = _names(runner)
+    return found == [(x.shape, x.dtype) for x in expected] and part.get("names", names) == names

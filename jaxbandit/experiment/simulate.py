@@ -9,6 +9,7 @@ import jax
 
 from jaxbandit.engine.precision import precision
 from jaxbandit.engine.select import ENGINES
+from jaxbandit.engine.user_code import traced_as
 from jaxbandit.experiment import arguments, hosts
 from jaxbandit.experiment.assemble import ambiguous_names, assemble
 from jaxbandit.experiment.config import describe, describe_variants, versions
@@ -20,6 +21,7 @@ from jaxbandit.experiment.runner import Runner
 from jaxbandit.experiment.schedule import recorded_rounds
 from jaxbandit.experiment.trajectories import Tracer
 from jaxbandit.fields import NumberRule, choose, whole
+from jaxbandit.machine import require_xla
 
 _SECONDS = NumberRule(bounds=(("at_least", 0),))
 
@@ -90,6 +92,7 @@ def simulate(
         }
         hosts.require_same(config)
         plans = [Lanes(variants, envs, horizon, trials, seed) for variants in agents.values()]
+        stack.enter_context(traced_as(*(lanes.version for lanes in plans)))
         runners = [Runner(lanes, hosts.share_of(lanes.count), t, keep_states) for lanes in plans]
         tracers = [Tracer(runner, traced) for runner in runners]
         _require_room(runners, tracers)
@@ -136,6 +139,8 @@ def _prepare(runners: list[Runner], engine: str, checkpoint: Any) -> None:
         runner.choose_engine(*(begun[n] if begun else [engine]))
         if (agreed := hosts.first_hosts(runner.engine.name)) != runner.engine.name:
             runner.choose_engine(agreed, "host 0 chose this engine")
+        if runner.engine.name != "fused":
+            require_xla()
         runner.prepare()
     if checkpoint:
         checkpoint.restore()

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandit.engine.user_code import traced_as
 from jaxbandit.experiment.lanes import Lanes
 from jaxbandit.experiment.runner import Runner
 from jaxbandit.experiment.variants import Variants
@@ -20,13 +21,14 @@ def states_at(
     """
     lanes = Lanes(Variants(agent), Variants(env), horizon, trial + 1, seed)
     t = np.union1d(rounds[rounds > 0], [horizon])
-    runner = Runner(lanes, range(trial, trial + 1), t, keep_states=False)
-    runner.choose_engine("auto")
-    runner.prepare()
-    calls, states = runner.play(most_ends=1), []
-    for wanted in rounds:
-        while runner.position.done < wanted:
-            next(calls)
-        assert runner.position.carry is not None
-        states.append(runner.position.carry.agent)
+    with traced_as(lanes.version):
+        runner = Runner(lanes, range(trial, trial + 1), t, keep_states=False)
+        runner.choose_engine("auto")
+        runner.prepare()
+        calls, states = runner.play(most_ends=1), []
+        for wanted in rounds:
+            while runner.position.done < wanted:
+                next(calls)
+            assert runner.position.carry is not None
+            states.append(runner.position.carry.agent)
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *states)

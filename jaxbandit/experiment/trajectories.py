@@ -29,7 +29,7 @@ class Tracer:
         self._shapes = {}
         if chosen:
             job, carry = lanes.single_job(), runner.shapes.carry
-            self._shapes = jax.eval_shape(_one_round, job, carry, np.int32(1))[1][0]
+            self._shapes = _row_shapes(job, carry)[0]
         self.steps = lanes.count // lanes.trials * len(chosen) * lanes.horizon
         self.bytes = self.steps * bytes_of(self._shapes)
 
@@ -73,7 +73,7 @@ class Tracer:
         return kept
 
 
-@functools.cache
+@functools.lru_cache(maxsize=64)
 def _keeping(block: int) -> Callable[..., Any]:
     """The function that plays up to `block` rounds and keeps each. Any horizon can share it."""
 
@@ -83,7 +83,7 @@ def _keeping(block: int) -> Callable[..., Any]:
             put = functools.partial(lax.dynamic_update_index_in_dim, index=t - first, axis=0)
             return carry, jax.tree.map(put, state[1], row)
 
-        shapes = jax.eval_shape(_one_round, job, carry, first)[1]
+        shapes = _row_shapes(job, carry)
         table = jax.tree.map(lambda x: jnp.zeros((block, *x.shape), x.dtype), shapes)
         return lax.fori_loop(first, last, play_one, (carry, table))
 
@@ -93,6 +93,11 @@ def _keeping(block: int) -> Callable[..., Any]:
 def _one_round(job: Job, carry: Carry, t: Array) -> tuple[Carry, tuple[dict[str, Array], Record]]:
     carry, step = trial.play_round(job, carry, trial.round_inputs(job)(t))
     return carry, jax.tree.map(jnp.asarray, (_by_name(step), record_of(job, carry)))
+
+
+def _row_shapes(job: Job, carry: Carry) -> Any:
+    # A function of its own each time, or JAX would keep the trace for ever.
+    return jax.eval_shape(lambda *given: _one_round(*given)[1], job, carry, np.int32(1))
 
 
 def _at(records: Record, positions: np.ndarray) -> Record:

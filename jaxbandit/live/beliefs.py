@@ -21,9 +21,9 @@ Columns = dict[str, Array]
 _ORDER = "reward", "width", "cost", "cost_width", "index", "certified", "affordable"
 
 
-def table(setup: steps.Setup, state: State, t: Any, context: Context, units: Units) -> Columns:
-    """The columns that apply to the agent in round `t`, in the user's units."""
-    found = jax.device_get(_columns(setup, state, t, context))
+def table(columns: Columns, units: Units) -> Columns:
+    """The columns in order and in the user's units."""
+    found = jax.device_get(columns)
     width = found.get("width")
     for name in {"reward", "index"} & set(found):
         found[name] = units.to_user(found[name]).reward
@@ -43,9 +43,9 @@ def table(setup: steps.Setup, state: State, t: Any, context: Context, units: Uni
     return flat
 
 
-@jax.jit
-def _columns(setup: steps.Setup, state: State, t: Any, context: Context) -> Columns:
-    agent, problem, *_ = setup
+def of_arms(setup: steps.Setup, state: State, t: Any, context: Context) -> Columns:
+    """The columns that apply to the agent in round `t`."""
+    agent, problem, _ = setup
     with jax.default_matmul_precision("highest"):
         return _beliefs(agent, problem, state, steps.round_of(setup, t, context))
 

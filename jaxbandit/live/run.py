@@ -1,7 +1,7 @@
 """One agent, stepped by hand."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,11 +10,11 @@ import numpy as np
 from jaxbandit.actions.supplied import as_names
 from jaxbandit.data.units import Units
 from jaxbandit.engine.precision import precision
-from jaxbandit.engine.trial import Version
-from jaxbandit.engine.user_code import has_user_code
+from jaxbandit.engine.user_code import Jitted
 from jaxbandit.experiment.arguments import seed_number
 from jaxbandit.experiment.config import describe, difference, versions
 from jaxbandit.live import beliefs, inputs, steps
+from jaxbandit.machine import require_xla
 from jaxbandit.problems.conservative import ArmsProblem
 from jaxbandit.problems.linear import BestSafeAction
 from jaxbandit.protocol import Action, Agent, Context, Problem, State
@@ -63,11 +63,14 @@ class Run:
         self.agent, self.seed, self.labels = agent, seed_number(seed), _labels(problem, labels)
         self._units = Units() if units is None else units
         self._origin = 0.0 if origin is None else np.asarray(origin, float)
+        require_xla()
         with precision(dtype):
             self.dtype = jax.dtypes.canonicalize_dtype(float).name
-            version = Version(object()) if any(map(has_user_code, (agent, problem))) else None
-            self._setup = jax.device_put((agent, problem, np.uint32(self.seed), version))
-            self.state, requirements = steps.start(self._setup)
+            self._jitted = Jitted(agent, problem)
+            # Copies, so that a later edit of the user's arrays cannot reach into this run.
+            setup = jax.tree.map(_copied, (agent, problem, np.uint32(self.seed)))
+            self._setup = jax.device_put(setup)
+            self.state, requirements = self._step(steps.start)
         self.problem = jax.device_get(self._setup[1])
         for message, met in requirements.items():
             if not met:
@@ -117,7 +120,7 @@ class Run:
         context, action, state = self._pending
         with precision(self.dtype), np.errstate(over="ignore"):
             given = inputs.finite("feedback", feedback)
-            state, broken = steps.update(self._setup, state, self._t, context, action, given)
+            state, broken = self._step(steps.update, state, self._t, context, action, given)
         if broken:
             raise ValueError(
                 f"This feedback would make the agent's state NaN or infinite in {self.dtype}, so "
@@ -145,8 +148,10 @@ class Run:
         else:
             context = self._pending.context
         with precision(self.dtype):
-            found = beliefs.table(self._setup, self.state, self._t, context, self._units)
-        table = pd.DataFrame({"pulls": self.pulls, **found}, pd.Index(self.labels, name="arm"))
+            found = self._step(beliefs.of_arms, self.state, self._t, context)
+        found = beliefs.table(found, self._units)
+        arms = pd.Index(self.labels, name="arm", tupleize_cols=False)
+        table = pd.DataFrame({"pulls": self.pulls, **found}, arms)
         if hasattr(context, "available"):
             table["available"] = context.available
         table["chosen"] = np.arange(len(table)) == self._choose(context).action
@@ -169,7 +174,8 @@ class Run:
         from jaxbandit.experiment import archive
 
         saved = archive.read(path := archive.file_path("path", path), _KIND)
-        found = difference(saved["config"], self._config())
+        # The problem's numbers may have been computed in float32.
+        found = difference(saved["config"], self._config(), rounding=1e-6)
         (own, layout), progress = jax.tree.flatten(self.state), saved["progress"]
         if [(x.shape, x.dtype) for x in progress["state"]] != [(x.shape, x.dtype) for x in own]:
             found = found or "the agent's state has another layout"
@@ -191,12 +197,15 @@ class Run:
     def _t(self) -> np.int32:
         return np.int32(self.rounds + 1)
 
+    def _step(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._jitted(function, self._setup, *arguments)
+
     def _context(self, *given: Any) -> Context:
         return inputs.context_of(self.problem, self.labels, self._origin, *given)
 
     def _choose(self, context: Context) -> Pending:
         with precision(self.dtype):
-            action, state = steps.act(self._setup, self.state, self._t, context)
+            action, state = self._step(steps.act, self.state, self._t, context)
         if isinstance(action, BestSafeAction):
             raise TypeError("agent asks the simulator for the truth, so it cannot run live.")
         action = jax.tree.map(np.asarray, action)
@@ -221,6 +230,10 @@ def _labels(problem: Any, given: Any) -> tuple[Hashable, ...] | None:
     if not len(labels) == len(set(labels)) == len(own or labels):
         raise ValueError("labels must give each of the problem's arms a name of its own.")
     return labels
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
 
 def _arrays(state: State) -> list[np.ndarray]:

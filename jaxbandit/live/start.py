@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbandit.actions import ActionSet, Contextual, Finite
@@ -13,9 +12,12 @@ from jaxbandit.data.arms import SafeArms
 from jaxbandit.data.replay import SafeReplay
 from jaxbandit.data.units import Units
 from jaxbandit.engine.precision import precision
+from jaxbandit.engine.trial import Version
+from jaxbandit.engine.user_code import Jitted
 from jaxbandit.envs import ConservativeArms, SafeLinear
 from jaxbandit.fields import NumberRule, whole
 from jaxbandit.live.run import Run
+from jaxbandit.machine import require_xla
 from jaxbandit.problems.conservative import ConservativeLinearProblem, ContextualProblem
 from jaxbandit.problems.linear import LinearProblem
 from jaxbandit.protocol import Agent, Environment
@@ -37,6 +39,7 @@ def like(agent: Agent, env: Environment, horizon: int, *, seed: int = 0, dtype: 
         raise TypeError(f"env must be one jb.Environment; got {env!r:.80}.")
     if isinstance(env, SafeReplay):
         raise TypeError("env knows only its table's rows. Use jb.live.safe with jb.live.Supplied.")
+    require_xla()
     units, origin = env.units if isinstance(env, SafeArms) else None, None
     if isinstance(env, SafeLinear) and env.safe_action is not None:
         with precision("float64"):
@@ -85,6 +88,7 @@ def safe(
     0
     >>> run.update(reward=0.09, cost=0.02)
     """
+    require_xla()
     actions, threshold = _action_set(actions), _COSTS.cast("threshold", threshold)
     units, origin = Units(), None
     if len({given is None for given in (safe_action, safe_reward, safe_cost)}) > 1:
@@ -193,17 +197,19 @@ def conservative(
     return Run(agent, problem, seed=seed, dtype=dtype, labels=labels)
 
 
-@jax.jit
-def _problem(env: Environment, horizon: Any) -> Any:
+def _problem(env: Environment, horizon: Any, labels: Version) -> Any:
     return env.problem(horizon)
 
 
 def _public(env: Environment, horizon: Any, dtype: Any) -> Any:
+    # To JAX's cache, the labels 1, 1.0 and True are the same.
+    labels = Version(repr(env.arm_labels))
     with precision(dtype):
-        return _problem(env, np.int32(whole("horizon", horizon)))
+        return Jitted(env)(_problem, env, np.int32(whole("horizon", horizon)), labels)
 
 
 def _linear_facts(actions: ActionSet, norm_bound: Any, dtype: Any) -> dict[str, Any]:
+    require_xla()
     if norm_bound is None:
         raise TypeError("norm_bound is missing; give a bound on the length of the parameter.")
     with precision(dtype):

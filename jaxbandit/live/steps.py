@@ -1,4 +1,4 @@
-"""The agent's half of a round, compiled, with the noise of trial 0 of `simulate`."""
+"""The agent's half of a round, with the noise of trial 0 of `simulate`."""
 
 from typing import Any
 
@@ -8,44 +8,40 @@ from jax import Array
 
 from jaxbandit.engine.noise import Stream, draw, init_key, trial_key
 from jaxbandit.engine.stability import require_pair, require_unchanged
-from jaxbandit.engine.trial import Version
 from jaxbandit.protocol import Action, Agent, Context, Problem, Round, State
 
-# The agent, the problem, the seed, and what keeps a user's edited code from meeting an old trace.
-Setup = tuple[Agent, Problem, Array, Version | None]
+# The agent, the problem and the seed.
+Setup = tuple[Agent, Problem, Array]
 
 
 def round_of(setup: Setup, t: Any, context: Context) -> Round:
     """What the agent sees in round `t`."""
-    agent, problem, seed, _ = setup
+    agent, problem, seed = setup
     return Round(t, context, draw(_key(seed), Stream.AGENT, t, agent.draws(problem)))
 
 
-@jax.jit
 def start(setup: Setup) -> tuple[State, dict[str, Array]]:
     """The state before the first round, and the agent's requirements."""
-    agent, problem, seed, _ = setup
+    agent, problem, seed = setup
     state = agent.init(problem, init_key(_key(seed)))
     # Without weak types, so that a restored state is compiled for just as a fresh one is.
     state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
     return state, agent.requirements(problem)
 
 
-@jax.jit
 def act(setup: Setup, state: State, t: Any, context: Context) -> tuple[Action, State]:
     """The round's action, and the state that awaits its feedback."""
-    agent, problem, *_ = setup
+    agent, problem, _ = setup
     with jax.default_matmul_precision("highest"):
         chosen = agent.act(problem, state, round_of(setup, t, context))
     return require_pair(agent, "act", "action", chosen)
 
 
-@jax.jit
 def update(
     setup: Setup, state: State, t: Any, context: Context, action: Action, feedback: Any
 ) -> tuple[State, Array]:
     """The state after the round, and whether the feedback overflowed or left a new NaN in it."""
-    agent, problem, *_ = setup
+    agent, problem, _ = setup
     before = jax.tree.map(lambda leaf: leaf, state)
     with jax.default_matmul_precision("highest"):
         after = agent.update(problem, state, round_of(setup, t, context), action, feedback)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbandit.actions import Boxes, Finite, Rays, Segments
+from jaxbandit.engine.user_code import Jitted
 from jaxbandit.envs.safe.linear import SafeLinear
 from jaxbandit.numerics import norm
 from jaxbandit.plot import style
@@ -50,12 +50,12 @@ def draw_problem(ax: Axes, env: SafeLinear) -> None:
     """The actions, what is best among the safe ones, and each constraint's boundary."""
     pieces = outlines(env)
     if isinstance(env.actions, Finite):
-        _draw_arms(ax, pieces[:, 0], *map(np.asarray, _kinds_of_arm(env)))
+        _draw_arms(ax, pieces[:, 0], *map(np.asarray, Jitted(env)(_kinds_of_arm, env)))
     else:
         gaps = np.full((len(pieces), 1, 2), np.nan)
         path = np.concatenate([pieces, gaps], axis=1).reshape(-1, 2)
         ax.plot(*path.T, ".-", color=style.VERMILION, lw=1, ms=2, label="actions")
-        best = float(_best_reward(env)) + env.theta @ origin(env)
+        best = float(Jitted(env)(_best_reward, env)) + env.theta @ origin(env)
         _draw_line(ax, env.theta, best, color=style.GREEN, ls="dotted", label="best safe reward")
         if env.safe_action is not None:
             ax.plot(
@@ -89,7 +89,6 @@ def name_arms(ax: Axes, env: SafeLinear) -> None:
         taken = np.vstack([taken, place])
 
 
-@jax.jit
 def _kinds_of_arm(env: SafeLinear) -> Any:
     arms = env.centered_actions.fixed_arms
     assert arms is not None
@@ -97,7 +96,6 @@ def _kinds_of_arm(env: SafeLinear) -> Any:
     return means.reward, means.violated, norm(arms) <= env.problem(1).safe_radius * (1 + 1e-6)
 
 
-@jax.jit
 def _best_reward(env: Any) -> Any:
     return env.centered_actions.optimum(env.truth()).reward
 

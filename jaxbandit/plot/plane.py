@@ -6,10 +6,12 @@ import jax
 import numpy as np
 
 from jaxbandit.agents.safe.base import SafeAgent
+from jaxbandit.engine.user_code import Jitted
 from jaxbandit.envs.safe.linear import SafeLinear
 from jaxbandit.experiment.arguments import seed_number
 from jaxbandit.experiment.snapshots import states_at
 from jaxbandit.fields import NumberRule, whole
+from jaxbandit.machine import require_xla
 from jaxbandit.plot import geometry, style
 from jaxbandit.plot.style import Axes, OptionalAxes
 
@@ -60,6 +62,7 @@ def certified_set(
             "agent must be one agent that keeps a certified set, such as jb.agents.NCSLUCB(); "
             f"got {agent!r:.60}."
         )
+    require_xla()
     x, y = (np.linspace(low, high, _PIXELS) for low, high in geometry.window(env))
     horizon = whole("horizon", horizon)
     rule = NumberRule((0, 1), integer=True, bounds=(("at_least", 0), ("at_most", horizon)))
@@ -69,7 +72,8 @@ def certified_set(
         raise ValueError(f"rounds has {len(rounds)} entries; give at most {_MOST_ROUNDS}.")
     states = states_at(agent, env, horizon, rounds, seed_number(seed), whole("trial", trial, 0))
     points = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2) - geometry.origin(env)
-    masks = np.reshape(_certified(agent, env, horizon, states, points), (-1, _PIXELS, _PIXELS))
+    certified = Jitted(agent, env)(_certified, agent, env, horizon, states, points)
+    masks = np.reshape(certified, (-1, _PIXELS, _PIXELS))
     ax, shades = style.axes(ax, height=3.5), colormaps["Blues"](np.linspace(0.6, 0.12, len(rounds)))
     for n, (t, mask, shade) in enumerate(zip(rounds, masks, shades, strict=True)):
         # Earlier sets are mostly smaller, so they lie on top.
@@ -79,7 +83,6 @@ def certified_set(
     return style.finish(ax, "Feature 1", "Feature 2")
 
 
-@jax.jit
 def _certified(agent: SafeAgent, env: SafeLinear, horizon: Any, states: Any, points: Any) -> Any:
     problem = env.problem(horizon)
     return jax.vmap(lambda state: problem.certified(agent.model(problem, state).at(points)))(states)

@@ -31,3 +31,10 @@ def test_a_live_run_goes_on_as_if_unbroken(name):
         np.testing.assert_array_equal(*(runs.finish_round(name, r) for r in (restored, unbroken)))
     for ours, theirs in zip(*map(jax.tree.leaves, (restored.state, unbroken.state)), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+
+
+def test_an_edit_since_a_released_checkpoint_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr(runs.Curious, "index", lambda self, problem, belief, now: belief.reward)
+    path = shutil.copy(runs.FOLDER / "unfinished_own_agent.nc", tmp_path)
+    with pytest.raises(ValueError, match="the code of an agent or of the env has changed"):
+        runs.simulate("own_agent", resume=path)
