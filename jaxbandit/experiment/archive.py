@@ -2,7 +2,6 @@
 
 import json
 import os
-import uuid
 import zlib
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -16,10 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbandit.experiment import trees
+from jaxbandit.experiment.draft import Draft, replacing, signals_held
 from jaxbandit.experiment.memory import require_memory
 from jaxbandit.experiment.run import Labels, coordinate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SEAL = b"\njaxbandit crc32 %08x\n"
 _BLOCK = 1 << 20
 
@@ -45,20 +45,16 @@ def file_path(name: str, given: Any) -> Path:
 
 def write(path: Path, kind: str, groups: dict[str, Group]) -> None:
     """Replace `path` in one step, so that it is at all times the old file or the whole new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name[:64]}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with h5netcdf.File(draft, "w") as file:
-            contents = {k: _write_group(file.create_group(k), group) for k, group in groups.items()}
+    # Given a Python file, HDF5 takes no lock, which many network drives would refuse.
+    with replacing(path) as draft:
+        with signals_held(), h5netcdf.File(draft, "w") as file:
+            contents = {k: _write_group(file.create_group(k), g, draft) for k, g in groups.items()}
             manifest = json.dumps(contents)
             file.attrs.update(format=kind, format_version=FORMAT_VERSION, manifest=manifest)
-        with draft.open("rb+") as written:
-            written.write(_seal(written, draft.stat().st_size))
-            written.flush()
-            os.fsync(written.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        draft.check()
+        size = draft.seek(0, os.SEEK_END)
+        draft.seek(0)
+        draft.write(_seal(draft, size))
 
 
 def read(path: Path, kind: str) -> dict[str, Any]:
@@ -71,16 +67,20 @@ def read(path: Path, kind: str) -> dict[str, Any]:
             raise ValueError(
                 f"{path} is damaged, or is not a {kind}: its checksum is wrong or missing."
             )
-    with h5netcdf.File(path, "r") as file:
-        if (found := file.attrs["format"]) != kind:
-            raise ValueError(f"{path} is not a {kind} but a {found}.")
-        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
-            raise ValueError(
-                f"{path} has format version {version}, and this jaxbandit reads up to "
-                f"{FORMAT_VERSION}. Upgrade jaxbandit."
-            )
-        contents = json.loads(file.attrs["manifest"]).items()
-        return {name: trees.decode(data, partial(_get, file[name])) for name, data in contents}
+        with h5netcdf.File(raw, "r") as file:
+            return _read_groups(file, path, kind)
+
+
+def _read_groups(file: Any, path: Path, kind: str) -> dict[str, Any]:
+    if (found := file.attrs["format"]) != kind:
+        raise ValueError(f"{path} is not a {kind} but a {found}.")
+    if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, and this jaxbandit reads up to "
+            f"{FORMAT_VERSION}. Upgrade jaxbandit."
+        )
+    contents = json.loads(file.attrs["manifest"]).items()
+    return {name: trees.decode(data, partial(_get, file[name])) for name, data in contents}
 
 
 def _seal(file: BinaryIO, size: int) -> bytes:
@@ -91,17 +91,21 @@ def _seal(file: BinaryIO, size: int) -> bytes:
     return _SEAL % checksum
 
 
-def _write_group(target: Any, group: Group) -> Any:
-    target.attrs.update(group.attributes)
+def _write_group(target: Any, group: Group, draft: Draft) -> Any:
+    def put(path: trees.Path, values: np.ndarray) -> Any:
+        draft.check()
+        return _put(target, path, values, group.dimensions(path))
+
+    target.attrs.update({name: _printable(text) for name, text in group.attributes.items()})
     for name, labels in group.coordinates.items():
         values, name = coordinate(labels), _legal(name)
         target.dimensions[name] = len(values)
         if values.dtype.kind in "iuf":
             target.create_variable(name, (name,), data=values)
         else:
-            texts = np.array([str(label) for label in labels], object)
+            texts = np.array([_printable(label) for label in labels], object)
             target.create_variable(name, (name,), h5py.string_dtype(), data=texts)
-    return trees.encode(group.tree, lambda path, x: _put(target, path, x, group.dimensions(path)))
+    return trees.encode(group.tree, put)
 
 
 def _put(target: Any, path: trees.Path, values: np.ndarray, leading: tuple[str, ...]) -> Any:
@@ -136,6 +140,11 @@ def _get(source: Any, entry: dict[str, Any]) -> np.ndarray:
     stored = source.variables[entry["variable"]][...]
     values = stored.view(dtype) if dtype.kind == "c" else stored.astype(dtype, copy=False)
     return values.reshape(entry["shape"])
+
+
+def _printable(label: Any) -> str:
+    """A label for other tools, as text that HDF5 takes. The manifest has the label itself."""
+    return str(label).encode(errors="backslashreplace").decode().replace("\0", r"\x00")
 
 
 def _legal(name: str) -> str:

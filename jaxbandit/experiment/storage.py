@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxbandit.experiment import archive
+from jaxbandit.experiment.config import distinct
 from jaxbandit.experiment.run import Run
 
 _KIND = "jaxbandit result"
@@ -22,7 +23,9 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[Any, Run], bool, Any]:
     """The arguments that `write` was given."""
     groups = archive.read(archive.file_path("path", path), _KIND)
     overview = groups["experiment"]
-    runs = {name: Run(**groups[f"agent_{n}"]) for n, name in enumerate(overview["agents"])}
+    runs = {
+        name: Run(**groups[f"agent_{n}"]) for n, name in enumerate(distinct(overview["agents"]))
+    }
     return runs, overview["named"], overview["config"]
 
 

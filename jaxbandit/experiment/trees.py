@@ -2,12 +2,13 @@
 
 import collections
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
+
+from jaxbandit.experiment import scalars
 
 Path = tuple[str, ...]
 
@@ -18,8 +19,8 @@ def encode(tree: Any, put: Callable[[Path, np.ndarray], Any], path: Path = ()) -
     def each(pairs: Any) -> list[Any]:
         return [encode(child, put, (*path, str(key))) for key, child in pairs]
 
-    if isinstance(tree, np.generic):
-        return encode(tree.item(), put, path)
+    if scalar := scalars.take_apart(tree):
+        return {"$scalar": each(enumerate(scalar[1])), "kind": scalar[0]}
     if tree is None or isinstance(tree, bool | int | float | str):
         return tree
     if isinstance(tree, np.ndarray):
@@ -27,7 +28,7 @@ def encode(tree: Any, put: Callable[[Path, np.ndarray], Any], path: Path = ()) -
     if isinstance(tree, list):
         return each(enumerate(tree))
     if isinstance(tree, dict):
-        if all(isinstance(key, str) and not key.startswith("$") for key in tree):
+        if all(type(key) is str and not key.startswith("$") for key in tree):
             return dict(zip(tree, each(tree.items()), strict=True))
         return {"$dict": each(tree.items()), "keys": each(enumerate(tree))}
     if type(tree) is tuple:
@@ -48,6 +49,8 @@ def decode(data: Any, get: Callable[[Any], np.ndarray]) -> Any:
         return data
     if "$array" in data:
         return get(data["$array"])
+    if "$scalar" in data:
+        return scalars.put_together(data["kind"], decode(data["$scalar"], get))
     if "$tuple" in data:
         return tuple(decode(data["$tuple"], get))
     if "$dict" in data:
@@ -64,18 +67,12 @@ def dotted(keys: Any) -> str:
 
 
 def _record_class(kind: str, fields: tuple[str, ...]) -> Any:
-    module, _, name = kind.partition(":")
-    # The original serves only if the user has imported it already.
-    known = getattr(sys.modules.get(module), "__dict__", {}).get(name)
-    if (
-        isinstance(known, type)
-        and getattr(known, "_fields", None) == fields
-        and issubclass(known, tuple)
-    ):
+    known, name = scalars.imported_class(kind), kind.partition(":")[2]
+    if known and getattr(known, "_fields", None) == fields and issubclass(known, tuple):
         return known
     return _stand_in(name if name.isidentifier() else "Record", fields)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def _stand_in(name: str, fields: tuple[str, ...]) -> Any:
     return collections.namedtuple(name, fields, rename=True)

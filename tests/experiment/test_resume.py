@@ -1,11 +1,15 @@
 """Continuing after an interruption."""
 
+import errno
 import signal
 
+import numpy as np
 import pytest
 
 import jaxbandit as jb
+from jaxbandit.engine import trial
 from jaxbandit.engine.batch import Engine
+from jaxbandit.experiment import archive, resume
 from tests.experiment import process
 from tests.experiment.process import toy_run
 from tests.experiment.toys import Push, Shaped, Wall, assert_same
@@ -120,3 +124,69 @@ def test_a_path_that_cannot_be_written_fails_before_any_round(tmp_path, steps):
     with pytest.raises(OSError, match="file"):
         jb.simulate(Push(), Wall(), 10, resume=tmp_path / "file" / "run.nc")
     assert not steps
+
+
+class Lost:
+    """An array on a device that has failed."""
+
+    def __array__(self, *arguments, **options):
+        raise RuntimeError("the device is lost")
+
+
+@pytest.mark.parametrize("cause", ["No space", "the device is lost"])
+def test_a_failed_write_warns_and_the_run_goes_on(cause, tmp_path, steps, monkeypatch):
+    def failing(runner):
+        if runner.steps_done > 40 and cause == "No space":
+            raise OSError(errno.ENOSPC, cause)
+        position = runner.position
+        if runner.steps_done > 40:
+            runner.position = position._replace(done=1, carry=Lost())
+        try:
+            return progress(runner)
+        finally:
+            runner.position = position
+
+    given, progress = (Push(follow=1), Wall(), 200), resume._progress
+    monkeypatch.setattr(resume, "_RUN_PER_WRITE", 0)
+    with monkeypatch.context() as broken, pytest.warns(RuntimeWarning, match=cause) as caught:
+        broken.setattr(resume, "_progress", failing)
+        result = jb.simulate(*given, resume=tmp_path / "run.nc", save_every=0)
+    assert len(caught) == 2, "at the first failure, and at the end"
+    assert caught[0].filename == __file__
+    assert_same(result, jb.simulate(*given))
+    steps.clear()
+    assert_same(jb.simulate(*given, resume=tmp_path / "run.nc"), result)
+    assert sum(steps) == 160
+
+
+def test_the_librarys_own_agents_resume_on_other_code_but_not_another_layout(tmp_path, monkeypatch):
+    path, play = tmp_path / "run.nc", trial.play_round
+
+    def run():
+        return jb.simulate(jb.agents.UCB(), jb.instances.five_arms(), 10, resume=path)
+
+    first = run()
+    monkeypatch.setattr(trial, "play_round", lambda job, c, x: play(job, c, x._replace(t=x.t + 0)))
+    assert_same(run(), first)
+    saved = archive.read(path, resume._KIND)
+    part = saved["agent_0"]
+    for change in (
+        {"names": part["names"][::-1]},
+        {"totals": part["totals"][:-1]},
+        {"totals": [values.astype(np.float64) for values in part["totals"]]},
+    ):
+        trees = saved | {"agent_0": part | change}
+        archive.write(path, resume._KIND, {k: archive.Group(tree) for k, tree in trees.items()})
+        with pytest.raises(ValueError, match=r"layout of .* has changed.* left untouched"):
+            run()
+
+
+def test_a_field_that_another_numpy_rounded_differently_is_the_same(tmp_path, steps):
+    def run(offset):
+        envs = jb.across([Wall(offset=offset), Wall(offset=offset - 0.3)])
+        return jb.simulate(Push(), envs, 10, resume=tmp_path / "run.nc")
+
+    assert_same(run(0.3), run(0.1 + 0.2))
+    assert sum(steps) == 20
+    with pytest.raises(ValueError, match=r"env\.offset is"):
+        run(0.3 + 1e-9)

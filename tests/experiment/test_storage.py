@@ -95,9 +95,9 @@ def test_damaged_foreign_and_newer_files_are_refused(result, tmp_path, monkeypat
         with pytest.raises(ValueError, match=r"run\.nc is damaged"):
             jb.load(path)
     with monkeypatch.context() as later:
-        later.setattr(archive, "FORMAT_VERSION", 2)
+        later.setattr(archive, "FORMAT_VERSION", 3)
         result.save(path)
-    with pytest.raises(ValueError, match=r"format version 2.* Upgrade"):
+    with pytest.raises(ValueError, match=r"format version 3.* Upgrade"):
         jb.load(path)
     xr.Dataset({"x": [1]}).to_netcdf(path, engine="h5netcdf")
     with pytest.raises(ValueError, match="not a jaxbandit result"):
