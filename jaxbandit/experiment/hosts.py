@@ -2,13 +2,21 @@
 
 import hashlib
 import json
+import time
 import zlib
 from typing import Any
 
 import jax
 import numpy as np
+from jax._src.distributed import global_state
 
 from jaxbandit.experiment import trees
+from jaxbandit.experiment.config import comparable
+
+_ARRIVALS = "jaxbandit/arrivals"
+_LONGEST_NAP = 0.25
+
+_meetings = 0
 
 
 def share_of(count: int) -> range:
@@ -21,6 +29,7 @@ def gather(tree: Any, count: int) -> Any:
     """Join every host's share of each array, and keep the first `count` lanes."""
     if jax.process_count() == 1:
         return tree
+    _wait_for_all()
     return jax.tree.map(lambda values: _from_all(values)[:count], tree)
 
 
@@ -33,13 +42,32 @@ def require_same(config: dict[str, Any]) -> None:
     """Raise on every host unless all were asked for the same run."""
     if jax.process_count() == 1:
         return
-    plain = trees.encode(config, lambda path, values: zlib.crc32(np.ascontiguousarray(values)))
+    _wait_for_all()
+    plain = trees.encode(comparable(config), lambda path, x: zlib.crc32(np.ascontiguousarray(x)))
     digests = _from_all(np.array([hashlib.sha256(json.dumps(plain).encode()).hexdigest()]))
     if (differs := digests != digests[0]).any():
         raise ValueError(
             f"Hosts 0 and {differs.argmax()} called simulate with different arguments or library "
             "versions. Make the same call, with the same seed, on every host: it shares the work."
         )
+
+
+def _wait_for_all() -> None:
+    """Return once every host is here. A collective gives up on a slow one after 30 seconds.
+
+    It polls, as JAX's barrier has a time limit too and does not yield to Ctrl-C.
+    """
+    global _meetings
+    client: Any = global_state.client
+    if client is None:
+        return
+    key, number, nap = f"{_ARRIVALS}/{jax.process_index()}", _meetings + 1, 0.001
+    client.key_value_set(key, str(number), allow_overwrite=True)
+    while (
+        sum(int(n) >= number for _, n in client.key_value_dir_get(_ARRIVALS)) < jax.process_count()
+    ):
+        time.sleep(nap := min(2 * nap, _LONGEST_NAP))
+    _meetings = number
 
 
 def _from_all(values: np.ndarray) -> np.ndarray:

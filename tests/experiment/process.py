@@ -1,13 +1,17 @@
 """Runs that tests start as processes of their own: `python -m tests.experiment.process ...`."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
 import jax
+import pytest
+from jax.experimental import multihost_utils
 from jaxlib import _jax
 
 import jaxbandit as jb
@@ -81,6 +85,7 @@ def host(folder, port, number):
     )
     lanes, advance = [], Engine.advance
     Engine.advance = lambda *given: lanes.append(given[1].size) or advance(*given)
+    _finish_unevenly(Path(folder), int(number))
     toy_run(dtype="float64", resume=f"{folder}/progress.nc").save(f"{folder}/{number}.nc")
     assert set(lanes) == {14, 5}, "each host plays half of the 27 and the 9 lanes"
     try:
@@ -89,5 +94,43 @@ def host(folder, port, number):
         Path(folder, f"{number}.txt").write_text(str(error))
 
 
+def _finish_unevenly(folder, number):
+    """Host 1 ends its share only once host 0 is waiting, which must not be in a collective."""
+    write, gather, sleep = resume.Checkpoint.__exit__, multihost_utils.process_allgather, time.sleep
+    waiting, late, finished = folder / "waiting", folder / "late", []
+
+    def finish_share(*given):
+        while number == 1 and not waiting.exists():
+            sleep(0.01)
+        if number == 1:
+            late.touch()
+        finished.append(write(*given))
+
+    def noting(function):
+        def call(*given, **options):
+            if finished and not late.exists():
+                waiting.touch()
+                assert function is sleep, "a collective would time out on a slower host"
+            return function(*given, **options)
+
+        return call
+
+    resume.Checkpoint.__exit__ = finish_share
+    multihost_utils.process_allgather, time.sleep = noting(gather), noting(sleep)
+
+
+def forked():
+    """Each child must end by itself, with the parent's numbers or with the advice."""
+    agent, env = jb.agents.LCLUCB(), jb.instances.two_axes()
+    expected = jb.simulate(agent, env, 10, 256).runs["LCLUCB"].regret.tolist()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        result = pool.apply_async(jb.simulate, (agent, env, 10, 256)).get(60)
+        assert result.runs["LCLUCB"].regret.tolist() == expected
+        for call in (partial(jb.simulate, engine="scan"), jb.live.like, jb.plot.certified_set):
+            with pytest.raises(RuntimeError, match=r"forked.*'spawn'"):
+                pool.apply_async(call, (agent, env, 10)).get(60)
+
+
 if __name__ == "__main__":
-    {"killed": killed, "devices": devices, "host": host}[sys.argv[1]](*sys.argv[2:])
+    runs = {"killed": killed, "devices": devices, "host": host, "forked": forked}
+    runs[sys.argv[1]](*sys.argv[2:])

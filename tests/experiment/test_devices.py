@@ -14,7 +14,11 @@ def test_four_devices(tmp_path):
     assert_same(jb.load(tmp_path / "run.nc"), process.linear_run(), tolerance=1e-5)
 
 
-def test_two_hosts(tmp_path):
+def test_a_forked_worker_gives_the_numbers_or_the_cure():
+    assert process.finish(process.start("forked")) == [0]
+
+
+def test_two_uneven_hosts(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
