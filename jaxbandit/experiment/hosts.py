@@ -53,7 +53,7 @@ def require_same(config: dict[str, Any]) -> None:
 
 
 def _wait_for_all() -> None:
-    """Return once every host is here. A collective gives up on a slow one after 30 seconds.
+    """Return once every host is here. A collective would give up on a slow one.
 
     It polls, as JAX's barrier has a time limit too and does not yield to Ctrl-C.
     """

@@ -7,6 +7,7 @@ import numpy as np
 from jaxbandit.actions import Boxes, Finite, Rays, Segments
 from jaxbandit.engine.user_code import Jitted
 from jaxbandit.envs.safe.linear import SafeLinear
+from jaxbandit.machine import require_xla
 from jaxbandit.numerics import norm
 from jaxbandit.plot import style
 from jaxbandit.plot.style import Axes
@@ -18,6 +19,7 @@ def outlines(env: Any) -> np.ndarray:
     """The corners of each arm, segment or box, with the axes (piece, corner, feature)."""
     if not isinstance(env, SafeLinear):
         raise TypeError(f"env must be one jb.envs.SafeLinear; got {env!r:.60}.")
+    require_xla()
     actions = env.actions.as_segments() if isinstance(env.actions, Rays) else env.actions
     if not isinstance(actions, Finite | Segments | Boxes):
         raise ValueError(

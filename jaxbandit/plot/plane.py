@@ -11,7 +11,6 @@ from jaxbandit.envs.safe.linear import SafeLinear
 from jaxbandit.experiment.arguments import seed_number
 from jaxbandit.experiment.snapshots import states_at
 from jaxbandit.fields import NumberRule, whole
-from jaxbandit.machine import require_xla
 from jaxbandit.plot import geometry, style
 from jaxbandit.plot.style import Axes, OptionalAxes
 
@@ -62,7 +61,6 @@ def certified_set(
             "agent must be one agent that keeps a certified set, such as jb.agents.NCSLUCB(); "
             f"got {agent!r:.60}."
         )
-    require_xla()
     x, y = (np.linspace(low, high, _PIXELS) for low, high in geometry.window(env))
     horizon = whole("horizon", horizon)
     rule = NumberRule((0, 1), integer=True, bounds=(("at_least", 0), ("at_most", horizon)))

@@ -99,8 +99,9 @@ def in_loops():
 
 
 def redefined_callback():
-    models = [lambda t: np.int32(0)]
-    return (lambda t: call_back(models[-1], t)), lambda: models.append(lambda t: np.int32(2))
+    first, second = (lambda t: np.int32(0)), (lambda t: np.int32(2))
+    models = [first]
+    return (lambda t: call_back(models[-1], t)), lambda: models.append(second)
 
 
 class Model:
