@@ -17,7 +17,13 @@ from benchmarks.sweep import Case, caller, textbook_rate
 from jaxbandit.machine import core_count
 
 # With --cuda, the tests against NumPy play their rounds in the kernel.
-TESTS = ["--cuda", "-m", "on_card"]
+TESTS = [
+    "--cuda",
+    "tests/compiler",
+    "tests/engine/test_cuda.py",
+    "tests/engine/test_every_kernel.py",
+]
+TESTS += ["tests/test_reference_agreement.py", "tests/safe", "tests/conservative"]
 PAPER = jb.agents.NCSLUCB(iota=0.1)
 Row = list[Any]
 

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxbandit.compiler import UnfusableError
 from jaxbandit.engine import trial
 from jaxbandit.engine.batch import Batch, Engine
+from jaxbandit.engine.fused import FusedEngine
 from jaxbandit.engine.precision import precision
 from jaxbandit.engine.scan import ScanEngine
-from jaxbandit.engine.select import select
+from jaxbandit.engine.select import cannot_fuse
 from jaxbandit.engine.trial import Carry, Record
-from jaxbandit.engine.user_code import stamped
+from jaxbandit.engine.user_code import stamped, traced_as
 from jaxbandit.fields import whole
 from jaxbandit.numerics import Sum
 from jaxbandit.protocol import Agent, Environment
@@ -65,6 +67,11 @@ def check(agent: Agent, env: Environment, horizon: int = 50) -> Report:
         one = Batch.of(one, one, 1).job
     with _explained("A method"):
         one = stamped(one)
+    with traced_as(one.version):
+        return _compare_engines(one, horizon)
+
+
+def _compare_engines(one: trial.Job, horizon: int) -> Report:
     # Every field gets a lane of its own, as in a grid over all of them.
     swept = jax.tree.map(lambda leaf: np.stack([leaf] * _TRIALS), one)
     swept = swept._replace(horizon=one.horizon, trial=np.arange(_TRIALS, dtype=np.uint32))
@@ -79,10 +86,11 @@ def check(agent: Agent, env: Environment, horizon: int = 50) -> Report:
             f"A trial alone differs from the same trial under vmap, in {parts}. Write each method "
             "for one trial, with no callbacks or collective operations."
         )
+    fused = FusedEngine()
     try:
-        fused = select("fused", batch, horizon).engine
-    except ValueError:
-        return Report("scan", select("auto", batch, horizon).reason)
+        fused.prepare(batch)
+    except UnfusableError as error:
+        return Report("scan", cannot_fuse(error))
     found = _results(fused, batch, horizon)
     if _differences(found, expected):
         # A search can magnify rounding. What scan cannot repeat in float64 is no evidence.

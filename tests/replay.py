@@ -12,20 +12,24 @@ from jaxbandit.engine.precision import precision
 from jaxbandit.engine.select import select
 from jaxbandit.testing import play_in_segments
 
+KERNEL = "fused"
+"""What plays the rounds unless a test asks for scan. `pytest --cuda` makes it "cuda"."""
+
 
 def batch_of(agent, env, horizon, trials=1, seed=0):
     one = trial.Job(agent, env, np.int32(horizon), np.uint32(seed), np.uint32(0), np.uint32(0))
     return Batch.of(one._replace(trial=np.arange(trials, dtype=np.uint32)), one, trials)
 
 
-def replay(agent, env, horizon, engine="auto", dtype="float32", seed=0):
+def replay(agent, env, horizon, engine="fused", dtype="float32", seed=0):
     """Trial 0: the `Step` and the `RoundInput` of every round, and the final carry."""
     with precision(dtype):
         shapes = jax.eval_shape(_one_round, batch_of(agent, env, horizon).job)
         leaves, structure = jax.tree.flatten(shapes)
         recorder = Recorder(inner=env, tables=tuple(((horizon, *x.shape), x.dtype) for x in leaves))
         batch = batch_of(Telling(inner=agent), recorder, horizon, seed=seed)
-        carry = play_in_segments(select(engine, batch, horizon).engine, batch, horizon)[0]
+        chosen = select(KERNEL if engine == "fused" else engine, batch, horizon).engine
+        carry = play_in_segments(chosen, batch, horizon)[0]
     carry = jax.tree.map(lambda values: values[0], carry)
     env_state, tables = carry.env
     return *jax.tree.unflatten(structure, tables), carry._replace(env=env_state)

@@ -13,6 +13,7 @@ from jaxbandit.actions.boxes import check_corners, to_cube
 from jaxbandit.actions.features import FeatureMap, PlainFunction, check_bound, within_bound
 from jaxbandit.actions.truth import Optimum, Truth
 from jaxbandit.fields import Numeric, number
+from jaxbandit.machine import require_xla
 from jaxbandit.numerics import norm
 
 _PROBES = 1024
@@ -144,15 +145,13 @@ class Continuous(Climbable):
         return _evaluate(self.feature_map, np.vstack([actions, self.low, self.high]))
 
 
-@jax.jit
-def _each(feature_map: FeatureMap, actions: Array) -> Array:
-    return jax.vmap(feature_map)(actions)
-
-
 def _evaluate(feature_map: FeatureMap, actions: np.ndarray) -> np.ndarray:
+    # Not under jit, which would keep its first trace of a function that the user may edit.
+    require_xla()
     with jax.ensure_compile_time_eval():
-        return np.asarray(_each(feature_map, actions), np.float64)
+        features = jax.vmap(jax.tree.map(jnp.asarray, feature_map))(jnp.asarray(actions))
+    return np.asarray(features, np.float64)
 
 
 def _feature_shape(feature_map: FeatureMap, action: Numeric) -> tuple[int, ...]:
-    return _each.eval_shape(feature_map, action.reshape(1, -1)).shape[1:]
+    return jax.eval_shape(lambda features, one: features(one), feature_map, action.ravel()).shape

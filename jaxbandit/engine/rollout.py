@@ -12,9 +12,11 @@ from jax import Array, lax
 from jaxbandit.engine import trial as one_trial
 from jaxbandit.engine.callback import fuse
 from jaxbandit.engine.fused import loop_ahead
+from jaxbandit.engine.keys import with_keys
 from jaxbandit.engine.trial import Carry, Job, Record
-from jaxbandit.engine.user_code import stamped
+from jaxbandit.engine.user_code import stamped, traced_as
 from jaxbandit.fields import choose, whole
+from jaxbandit.machine import require_xla
 from jaxbandit.protocol import Agent, Environment, State
 
 
@@ -59,14 +61,15 @@ def rollout(
     for name, value, kind in (("agent", agent, Agent), ("env", env, Environment)):
         if not isinstance(value, kind):
             raise TypeError(f"{name} must be one jb.{kind.__name__}; got {value!r:.80}.")
+    require_xla()
     horizon = whole("horizon", horizon)
     count = min(whole("checkpoints", checkpoints), horizon)
     ends = (-(-np.arange(1, count + 1) * horizon // count)).astype(np.int32)
     words = map(_word, ("seed", "instance", "trial"), (seed, instance, trial))
     job = stamped(Job(agent, env, np.int32(horizon), *words))
-    if choose("engine", engine, ("scan", "fused")) == "fused":
-        return _on_kernel(job, ends)
-    return _on_scan(job, ends, horizon)
+    fused = choose("engine", engine, ("scan", "fused")) == "fused"
+    played = _on_kernel(job, ends) if fused else _on_scan(job, ends, horizon)
+    return played._replace(state=with_keys(played.state))
 
 
 def _word(name: str, value: Any) -> Any:
@@ -82,12 +85,14 @@ def _word(name: str, value: Any) -> Any:
 
 
 def _play(job: Job, ends: Array, advance: Callable[..., tuple[Carry, Record]]) -> Rollout:
-    carry, requirements = one_trial.start(job)
-    carry, record = advance(job, carry, ends=ends)
-    # A traced function cannot raise, so a failed requirement shows as NaN.
-    met = jnp.all(jnp.array([True, *requirements.values()]))
-    regret = jnp.where(met, record.regret, jnp.nan)
-    return Rollout(ends, regret, record.violations, record.metrics, carry.pulls, carry.agent)
+    with traced_as(job.version):
+        carry, requirements = one_trial.start(job)
+        carry, record = advance(job, carry, ends=ends)
+    # A traced function cannot raise, so a failed requirement shows as a failed trial.
+    failed = one_trial.has_failed(carry) | ~jnp.all(jnp.array([True, *requirements.values()]))
+    regret = jnp.where(failed, jnp.nan, record.regret)
+    violations = jnp.maximum(record.violations, failed.astype(record.violations.dtype))
+    return Rollout(ends, regret, violations, record.metrics, carry.pulls, carry.agent)
 
 
 @functools.partial(jax.jit, static_argnames="horizon")

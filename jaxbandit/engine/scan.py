@@ -14,7 +14,7 @@ from jaxbandit.engine import trial
 from jaxbandit.engine.batch import Batch, Engine, device_bytes
 from jaxbandit.engine.precision import precision
 from jaxbandit.engine.trial import Carry, Inputs, Play
-from jaxbandit.machine import core_count, on_all_cores
+from jaxbandit.machine import core_count, on_all_cores, require_xla
 
 _BLOCK = 32
 _CPU_TILE = 1024
@@ -52,6 +52,7 @@ class ScanEngine(Engine):
     def run(
         self, function: Callable[..., Any], batch: Batch, lanes: Any = (), shared: Any = ()
     ) -> Any:
+        require_xla()
         devices = tuple(jax.local_devices())
         if len(devices) == 1 and devices[0].platform == "cpu":
             tiles = core_count() * -(-batch.size // (core_count() * _CPU_TILE))

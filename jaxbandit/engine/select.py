@@ -49,15 +49,19 @@ def select(name: str, batch: Batch, steps: int, kernels_only: bool = False) -> S
     except CardError as error:
         raise CardError(f"engine='cuda' was asked for, but {error}. Use 'auto'.") from None
     except UnfusableError as error:
-        reason = f"the step cannot be fused, because {error}"
+        reason = cannot_fuse(error)
         if name != "auto":
             raise ValueError(f"engine={name!r} was asked for, but {reason}. Use 'auto'.") from None
         on_scan = Selection(ScanEngine(), reason)
         return on_scan if jax.default_backend() != "cpu" else _beside_idle_gpu(on_scan, found)
     if name == "fused":
-        idle = "engine='fused' was asked for" if found.ordinals or found.why_not else ""
-        return _beside_idle_gpu(Selection(fused), gpus.Gpus(why_not=idle))
+        return Selection(fused)
     return _quickest(fused, batch, lanes, found, kernels_only)
+
+
+def cannot_fuse(error: UnfusableError) -> str:
+    """The reason for the scan engine."""
+    return f"the step cannot be fused, because {error}"
 
 
 def without_card(engine: CudaEngine, error: CardError) -> Selection:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxbandit.engine.keys import keys_as_data, with_keys
 from jaxbandit.engine.noise import Stream, Words, draw, init_key, trial_key
 from jaxbandit.engine.stability import require_pair, require_unchanged
 from jaxbandit.numerics import Sum
@@ -84,21 +86,21 @@ def start(job: Job) -> tuple[Carry, dict[str, Array]]:
         violations=jnp.zeros((), jnp.int32),
         pulls=None if labels is None else jnp.zeros(len(labels), jnp.int32),
     )
-    return jax.tree.map(jnp.asarray, carry), job.agent.requirements(problem)
+    return jax.tree.map(jnp.asarray, keys_as_data(carry)), job.agent.requirements(problem)
 
 
 def play_round(job: Job, carry: Carry, given: RoundInput) -> tuple[Carry, Step]:
     """One round: context, action, outcome, learning and the running totals."""
-    # A copy of the containers, in case a step edits a dict in place.
-    agent, env, before = job.agent, job.env, jax.tree.map(lambda leaf: leaf, carry)
+    agent, env, before = job.agent, job.env, with_keys(carry)
     # Users' own `@` must not fall to TF32 or bfloat16 either.
     with jax.default_matmul_precision("highest"):
         problem = env.problem(job.horizon)
-        now = Round(given.t, env.context(carry.env, given.env), given.agent)
+        now = Round(given.t, env.context(before.env, given.env), given.agent)
         action, state = require_pair(agent, "act", "action", agent.act(problem, before.agent, now))
         stepped = env.step(before.env, action, given.env)
         outcome, env_state = require_pair(env, "step", "outcome", stepped)
         state = agent.update(problem, state, now, action, outcome.feedback)
+    state, env_state = keys_as_data((state, env_state))
     require_unchanged(agent, "update", carry.agent, state)
     require_unchanged(env, "step", carry.env, env_state)
     pulls = carry.pulls
@@ -139,8 +141,17 @@ def advance(
 
 def record(job: Job, carry: Carry) -> Record:
     """The totals so far."""
-    metrics = jax.tree.map(jnp.asarray, job.env.metrics(carry.env))
+    metrics = jax.tree.map(jnp.asarray, job.env.metrics(with_keys(carry.env)))
     return Record(carry.regret.value, carry.violations, metrics)
+
+
+def has_failed(carry: Carry) -> Any:
+    """For one trial or for each of a batch, whether it has turned non-finite."""
+    failed = ~(abs(carry.regret.value) < np.inf)
+    for leaf in jax.tree.leaves(carry.agent):
+        # An agent may well keep an infinity, such as the index of an untried arm.
+        failed |= (leaf != leaf).any(axis=tuple(range(failed.ndim, leaf.ndim)))
+    return failed
 
 
 def _key(job: Job) -> Words:

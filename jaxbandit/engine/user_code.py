@@ -201,7 +201,7 @@ def _fingerprint(job: Job) -> Fingerprint:
     def first_round(job: Job) -> Any:
         carry, requirements = trial.start(job)
         carry, step = trial.play_round(job, carry, trial.round_inputs(job)(job.horizon))
-        return carry, requirements, step, job.env.metrics(carry.env)
+        return carry, requirements, step, trial.record(job, carry)
 
     jaxpr, results = jax.make_jaxpr(first_round, return_shape=True)(job)
     names = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(results)]

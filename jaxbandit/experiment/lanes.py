@@ -88,17 +88,12 @@ class Lanes:
         return divmod(lanes if self.envs.per_trial else lanes // self.trials, len(self.envs))
 
 
-def record_of(job: Job, carry: Carry) -> Record:
-    """What a checkpoint records of `carry`."""
-    return Record(carry.regret.value, carry.violations, job.env.metrics(carry.env))
-
-
 @functools.lru_cache(maxsize=256)
 def _shapes(structure: Any, leaves: tuple[Any, ...], precision: np.dtype) -> Shapes:
     # A function of its own each time, or JAX would keep the trace for ever.
     def start(job: Job) -> Shapes:
         carry = trial.start(job)[0]
-        return Shapes(carry, record_of(job, carry))
+        return Shapes(carry, trial.record(job, carry))
 
     job = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
     return jax.eval_shape(start, job)

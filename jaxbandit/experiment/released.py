@@ -1,49 +1,35 @@
-"""How release 0.1.0 hashed users' code. It serves only to check that release's checkpoints."""
+"""Noticing an edit of users' code since release 0.1.0 wrote a checkpoint.
 
-import hashlib
-import re
-from collections.abc import Iterator
+That release kept one hash of the users' code and its own, which no later one can compute. So a few
+trials are played again instead.
+"""
+
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxbandit.compiler.program import read
-from jaxbandit.engine import trial
-from jaxbandit.engine.trial import Job
+from jaxbandit.engine.select import select
+from jaxbandit.experiment.runner import Runner
+
+_TRIALS, _CHECKPOINTS = 8, 100
+# Beyond this, a near tie that rounds the other way has parted too many trials from their record.
+_ROUNDS = 10_000
 
 
-def digest(job: Job) -> str:
-    """A hash of the traced first round, which covers methods, closures and globals."""
-
-    def first_round(job: Job) -> Any:
-        carry, requirements = trial.start(job)
-        carry = trial.play_round(job, carry, trial.round_inputs(job)(job.horizon))[0]
-        return carry, requirements, job.env.metrics(carry.env)
-
-    words = _words(jax.make_jaxpr(first_round)(job))
-    return hashlib.sha256(re.sub(r" at 0x[0-9a-f]+", "", " ".join(words)).encode()).hexdigest()
-
-
-def _words(value: Any) -> Iterator[str]:
-    if isinstance(value, tuple):
-        for part in value:
-            yield from _words(part)
-    elif hasattr(value, "consts"):
-        program = read(value)
-        numbers = {var: n for n, var in enumerate(program.inputs)}
-        for op in program.ops:
-            yield from (op.name, *_words(tuple(op.params.values())))
-            yield from (_name(var, numbers) for var in op.inputs + op.outputs)
-        yield from (_name(var, numbers) for var in program.outputs)
+def plays_alike(runner: Runner, part: dict[str, Any]) -> bool:
+    """Whether most of a few trials reach the early regrets that `part` of the file has for them."""
+    played = runner.lanes.horizon if part["first"] else part["done"]
+    if played == 0:
+        return True
+    ends = runner.t[runner.t <= min(played, max(runner.t[0], _ROUNDS))][:_CHECKPOINTS]
+    if len(ends):
+        saved = part["totals"][0][:_TRIALS, : len(ends)]
     else:
-        yield repr(value)
-
-
-def _name(var: Any, numbers: dict[Any, int]) -> str:
-    known = var.constant is not None and not isinstance(var.constant, jax.core.Tracer)
-    if known and jax.dtypes.issubdtype(var.dtype, jax.dtypes.prng_key):
-        return str(var.constant)
-    if known:
-        return hashlib.sha256(np.asarray(var.constant).tobytes()).hexdigest()
-    return f"{numbers.setdefault(var, len(numbers))}{var.shape}{var.dtype}"
+        carry = jax.tree.unflatten(jax.tree.structure(runner.shapes.carry), part["carry"])
+        ends, saved = np.array([played]), carry.regret.value[:_TRIALS, None]
+    rows = np.minimum(runner.share.start + np.arange(len(saved)), runner.lanes.count - 1)
+    batch = runner.lanes.batch(rows)
+    engine = select("scan" if part["engine"] == "scan" else "fused", batch, ends[-1]).engine
+    regret = engine.advance(batch, engine.start(batch), 0, ends)[1].regret
+    return np.isclose(regret, saved, rtol=1e-4, equal_nan=True).all(axis=1).mean() > 0.5

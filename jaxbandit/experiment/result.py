@@ -103,7 +103,7 @@ class Result:
 
     @property
     def engine_reason(self) -> Any:
-        """Why the fused engine did not run, or "" if it did. A dict if `named`."""
+        """Why the step was not fused or a GPU was not used, or else "". A dict if `named`."""
         return self._each(lambda run: run.engine_reason)
 
     def summary(self, level: float = 0.95, by_instance: bool = False) -> "pd.DataFrame":
@@ -220,6 +220,8 @@ class Result:
             f"Result of {run.trials:,} trials{instances}, horizon {run.t[-1]:,} "
             f"(seed {self.config['seed']}, {self.config['dtype']}, {engines} engine)"
         ]
+        reasons = dict.fromkeys(run.engine_reason for run in self.runs.values())
+        lines += [f"Engine: {reason}" for reason in reasons if reason]
         if failed := sum(run.failed.sum() for run in self.runs.values()):
             lines.append(
                 f"{failed:,} trials turned non-finite, so their cells have no means, and they "

@@ -35,7 +35,7 @@ class Checkpoint:
         self._due, self._failing = 0.0, False
 
     def engines(self) -> list[tuple[str, str]] | None:
-        """Each agent's engine and the reason for it, if the run has begun: it must keep them."""
+        """Each agent's engine and the reason for it, if the run has begun."""
         return self._saved and [(part["engine"], part["reason"]) for part in self._saved]
 
     def restore(self) -> None:
@@ -115,18 +115,14 @@ class Checkpoint:
 
     def _change(self, overview: dict[str, Any], parts: list[Any]) -> str | None:
         """What keeps a file with the same configuration from being continued, if anything does."""
-        if "code" in overview:
-            same = overview["code"] == self._code
-        else:
-            saved = zip(self._runners, overview["programs"], strict=True)
-            same = all(
-                runner.lanes.version is None or released.digest(runner.lanes.single_job()) == digest
-                for runner, digest in saved
-            )
-        if not same:
-            return "the code of an agent or of the env has changed"
+        edited = "the code of an agent or of the env has changed"
+        if overview.get("code", self._code) != self._code:
+            return edited
         if not all(map(_fits, parts, self._runners)):
             return "the layout of an agent's or of the env's state has changed"
+        for runner, part, code in zip(self._runners, parts, self._code, strict=True):
+            if code and "code" not in overview and not released.plays_alike(runner, part):
+                return edited
         return None
 
 

@@ -14,7 +14,7 @@ from jaxbandit.engine.batch import HOST_BYTES, SEGMENTS, Batch, Engine
 from jaxbandit.engine.cuda import CudaEngine
 from jaxbandit.engine.scan import ScanEngine
 from jaxbandit.engine.select import Selection, select, without_card
-from jaxbandit.engine.trial import Carry, Job, Record
+from jaxbandit.engine.trial import Carry, Job, Record, has_failed
 from jaxbandit.experiment.lanes import Lanes
 from jaxbandit.experiment.memory import bytes_of
 from jaxbandit.experiment.schedule import Pace
@@ -38,12 +38,8 @@ class Totals(NamedTuple):
     def finish(self, carry: Carry, rows: slice) -> None:
         """Fill in what is known of `rows` once they have reached the horizon."""
         carry = jax.tree.map(np.asarray, carry._replace(env=None))
-        failed = ~np.isfinite(carry.regret.value)
-        for leaf in jax.tree.leaves(carry.agent):
-            # An agent may well keep an infinity, such as the index of an untried arm.
-            if (missing := leaf != leaf).any():
-                failed |= missing.reshape(len(failed), -1).any(axis=1)
-        store(self[1:], (carry.pulls, None if self.states is None else carry.agent, failed), rows)
+        states = None if self.states is None else carry.agent
+        store(self[1:], (carry.pulls, states, has_failed(carry)), rows)
 
 
 class Position(NamedTuple):
@@ -82,6 +78,15 @@ class Runner:
         sample = self.lanes.batch(np.linspace(0, self.lanes.count - 1, few, dtype=int))
         self._use(select(name, sample, count * self.lanes.horizon, kernels_only))
         self.size = even_part(count, max(self.engine.most_lanes(self._lane_bytes), core_count()))
+
+    def follow(self, name: str, reason: str, asked: str) -> None:
+        """Pick an engine that gives the bits of `name`, on which part of the run is played."""
+        if name == "scan":
+            self.choose_engine(name)
+            self.reason = reason
+        else:
+            # The card may be gone, or new, and either kernel will do.
+            self.choose_engine("fused" if asked == "fused" else "auto", kernels_only=True)
 
     @property
     def working_bytes(self) -> int:

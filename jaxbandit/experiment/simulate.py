@@ -21,7 +21,6 @@ from jaxbandit.experiment.runner import Runner
 from jaxbandit.experiment.schedule import recorded_rounds
 from jaxbandit.experiment.trajectories import Tracer
 from jaxbandit.fields import NumberRule, choose, whole
-from jaxbandit.machine import require_xla
 
 _SECONDS = NumberRule(bounds=(("at_least", 0),))
 
@@ -103,7 +102,7 @@ def simulate(
 
             seconds = float(_SECONDS.cast("save_every", save_every))
             checkpoint = Checkpoint(resume, seconds, config, runners)
-        _prepare(runners, engine, checkpoint)
+        _prepare(runners, tracers, engine, checkpoint)
         steps = sum(len(r.share) * horizon for r in runners) + sum(x.steps for x in tracers)
         bar = Progress(steps, sum(r.steps_done for r in runners), progress)
         stack.callback(bar.close)
@@ -119,7 +118,7 @@ def simulate(
     return Result(runs, isinstance(agent, Mapping), config)
 
 
-def _require_room(runners: list[Runner], tracers: list[Tracer]) -> None:
+def _require_room(runners: list[Runner], tracers: list[Tracer], working: int = 0) -> None:
     def size(part: Any) -> int:
         return sum(runner.lanes.count * bytes_of(part(runner.kept)) for runner in runners)
 
@@ -128,19 +127,25 @@ def _require_room(runners: list[Runner], tracers: list[Tracer]) -> None:
         "Lower trials or checkpoints, or split the grid.": size(lambda kept: kept) - states,
         "Pass keep_states=False, or lower trials.": states,
         "Ask for fewer trajectories, or a shorter horizon.": sum(x.bytes for x in tracers),
+        "Use a smaller problem, or a machine with more memory.": working,
     }
-    require_memory(sum(by_cure.values()), "The result", max(by_cure, key=by_cure.__getitem__))
+    what = "The result and the work on it" if working else "The result"
+    require_memory(sum(by_cure.values()), what, max(by_cure, key=by_cure.__getitem__))
 
 
-def _prepare(runners: list[Runner], engine: str, checkpoint: Any) -> None:
+def _prepare(runners: list[Runner], tracers: list[Tracer], engine: str, checkpoint: Any) -> None:
     """Settle every agent's engine and check its requirements, before any plays a round."""
     begun = checkpoint and checkpoint.engines()
     for n, runner in enumerate(runners):
-        runner.choose_engine(*(begun[n] if begun else [engine]))
-        if (agreed := hosts.first_hosts(runner.engine.name)) != runner.engine.name:
-            runner.choose_engine(agreed, "host 0 chose this engine")
-        if runner.engine.name != "fused":
-            require_xla()
+        if begun:
+            runner.follow(*begun[n], asked=engine)
+        else:
+            runner.choose_engine(engine)
+        agreed = hosts.first_hosts(runner.engine.name)
+        if (agreed == "scan") != (runner.engine.name == "scan"):
+            runner.follow(agreed, "host 0 chose this engine", asked=engine)
+    _require_room(runners, tracers, max(runner.working_bytes for runner in runners))
+    for runner in runners:
         runner.prepare()
     if checkpoint:
         checkpoint.restore()

@@ -11,7 +11,6 @@ from jax import Array, lax
 
 from jaxbandit.engine import trial
 from jaxbandit.engine.trial import Carry, Job, Record, Step
-from jaxbandit.experiment.lanes import record_of
 from jaxbandit.experiment.memory import bytes_of
 from jaxbandit.experiment.runner import Runner, Totals, even_part, store
 from jaxbandit.experiment.trees import dotted
@@ -92,7 +91,7 @@ def _keeping(block: int) -> Callable[..., Any]:
 
 def _one_round(job: Job, carry: Carry, t: Array) -> tuple[Carry, tuple[dict[str, Array], Record]]:
     carry, step = trial.play_round(job, carry, trial.round_inputs(job)(t))
-    return carry, jax.tree.map(jnp.asarray, (_by_name(step), record_of(job, carry)))
+    return carry, jax.tree.map(jnp.asarray, (_by_name(step), trial.record(job, carry)))
 
 
 def _row_shapes(job: Job, carry: Carry) -> Any:

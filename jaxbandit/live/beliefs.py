@@ -14,6 +14,7 @@ from jaxbandit.agents.conservative.ucb import UCB
 from jaxbandit.agents.linear import LinearAgent
 from jaxbandit.agents.safe.base import CostAgent
 from jaxbandit.data.units import Units
+from jaxbandit.engine.keys import with_keys
 from jaxbandit.live import steps
 from jaxbandit.protocol import Context, Round, State
 
@@ -47,7 +48,7 @@ def of_arms(setup: steps.Setup, state: State, t: Any, context: Context) -> Colum
     """The columns that apply to the agent in round `t`."""
     agent, problem, _ = setup
     with jax.default_matmul_precision("highest"):
-        return _beliefs(agent, problem, state, steps.round_of(setup, t, context))
+        return _beliefs(agent, problem, with_keys(state), steps.round_of(setup, t, context))
 
 
 @functools.singledispatch

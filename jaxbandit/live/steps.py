@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandit.engine.keys import keys_as_data, with_keys
 from jaxbandit.engine.noise import Stream, draw, init_key, trial_key
 from jaxbandit.engine.stability import require_pair, require_unchanged
 from jaxbandit.protocol import Action, Agent, Context, Problem, Round, State
@@ -23,7 +24,7 @@ def round_of(setup: Setup, t: Any, context: Context) -> Round:
 def start(setup: Setup) -> tuple[State, dict[str, Array]]:
     """The state before the first round, and the agent's requirements."""
     agent, problem, seed = setup
-    state = agent.init(problem, init_key(_key(seed)))
+    state = keys_as_data(agent.init(problem, init_key(_key(seed))))
     # Without weak types, so that a restored state is compiled for just as a fresh one is.
     state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
     return state, agent.requirements(problem)
@@ -33,8 +34,8 @@ def act(setup: Setup, state: State, t: Any, context: Context) -> tuple[Action, S
     """The round's action, and the state that awaits its feedback."""
     agent, problem, _ = setup
     with jax.default_matmul_precision("highest"):
-        chosen = agent.act(problem, state, round_of(setup, t, context))
-    return require_pair(agent, "act", "action", chosen)
+        chosen = agent.act(problem, with_keys(state), round_of(setup, t, context))
+    return keys_as_data(require_pair(agent, "act", "action", chosen))
 
 
 def update(
@@ -42,9 +43,10 @@ def update(
 ) -> tuple[State, Array]:
     """The state after the round, and whether the feedback overflowed or left a new NaN in it."""
     agent, problem, _ = setup
-    before = jax.tree.map(lambda leaf: leaf, state)
+    before, state = state, with_keys(state)
     with jax.default_matmul_precision("highest"):
         after = agent.update(problem, state, round_of(setup, t, context), action, feedback)
+    after = keys_as_data(after)
     require_unchanged(agent, "update", before, after)
     pairs = zip(jax.tree.leaves(before), jax.tree.leaves(after), strict=True)
     # Infinity in a state may be meant, as the index of an arm that is ruled out.

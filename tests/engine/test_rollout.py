@@ -9,6 +9,7 @@ import pytest
 
 import jaxbandit as jb
 from jaxbandit.engine.precision import precision
+from tests.experiment.toys import Push, Wall
 
 ENV = jb.instances.two_axes(noise=0.2)
 AGENT = jb.agents.NCSLUCB(nu=10, confidence="tight")
@@ -129,3 +130,13 @@ def test_built_in_gradients_match_finite_differences(actions):
         slope = float(regret(0.05)[1])
         difference = float(regret(0.05 + 1e-8)[0] - regret(0.05 - 1e-8)[0]) / 2e-8
     assert abs(slope) > 0.01 and slope == pytest.approx(difference, rel=1e-4)
+
+
+@pytest.mark.parametrize("engine", ["scan", "fused"])
+def test_a_failed_trial_is_not_a_safe_one(engine):
+    def run(root_of):
+        return jb.rollout(Push(root_of=root_of), Wall(), 4, engine=engine)
+
+    sound, failed = run(1.0), run(-1.0)
+    assert np.isfinite(sound.regret).all() and not sound.violations.any()
+    assert np.isnan(failed.regret).all() and failed.violations.all()

@@ -144,7 +144,6 @@ ROUTES = {
     "kernel": lambda agent: jb.rollout(agent, ENV, 1, engine="fused").pulls.argmax(),
     "live": lambda agent: jb.live.like(agent, ENV, horizon=1).act(),
 }
-OUTSIDE_THE_CONTEXT = pytest.mark.xfail(strict=True, reason="rollout does not enter traced_as")
 
 
 @pytest.mark.parametrize(
@@ -155,8 +154,8 @@ OUTSIDE_THE_CONTEXT = pytest.mark.xfail(strict=True, reason="rollout does not en
         ("scan", "array in jit"),
         ("rollout", "refitted model"),
         ("kernel", "float64 array"),
-        pytest.param("rollout", "cond", marks=OUTSIDE_THE_CONTEXT),
-        pytest.param("kernel", "jit", marks=OUTSIDE_THE_CONTEXT),
+        ("rollout", "cond"),
+        ("kernel", "jit"),
     ],
 )
 def test_an_edit_takes_effect(route, kind):
@@ -268,3 +267,37 @@ def test_a_silent_mistake_is_refused(index, normals, message):
     agent = with_index(index, draws=lambda self, problem: jb.Draws(normals))
     with pytest.raises((TypeError, ValueError), match=message):
         jb.simulate(agent, ENV, 10)
+
+
+class Thompson(jb.Agent):
+    """Keeps a typed key in its state."""
+
+    def init(self, problem, key):
+        return {"key": jax.random.wrap_key_data(key), "counts": jnp.ones((2, problem.arms))}
+
+    def act(self, problem, state, now):
+        state["key"], key = jax.random.split(state["key"])
+        return jnp.argmax(jax.random.beta(key, *state["counts"])), state
+
+    def update(self, problem, state, now, arm, feedback):
+        counts = state["counts"].at[(feedback.reward < 0.5).astype(int), arm].add(1)
+        return state | {"counts": counts}
+
+
+def test_a_state_may_hold_a_typed_key(tmp_path):
+    env = jb.envs.ConservativeArms([0.3, 0.7, 0.4], baseline=0, distribution="bernoulli")
+    result = jb.simulate(Thompson(), env, 200, 4, trajectories=1, resume=tmp_path / "resume.nc")
+    pulls = result.pulls.values
+    assert result.engine == "fused" and (pulls[:, 1] > 120).all() and len(set(pulls[:, 1])) > 1
+    np.testing.assert_array_equal(jb.simulate(Thompson(), env, 200, 4, engine="scan").pulls, pulls)
+    rolled = jb.rollout(Thompson(), env, 200, engine="fused")
+    result.save(tmp_path / "result.nc")
+    saved = jb.load(tmp_path / "result.nc").states["key"].data[0]
+    np.testing.assert_array_equal(jax.random.key_data(rolled.state["key"]), saved)
+
+    run, rounds = jb.live.like(Thompson(), env, 200), result.trajectories.sel(trial=0)
+    for arm, reward in zip(rounds.action.values[:20], rounds.reward.values, strict=False):
+        assert run.act() == arm
+        run.update(reward)
+    run.save(tmp_path / "live.nc")
+    assert jb.live.like(Thompson(), env, 200).restore(tmp_path / "live.nc").act() == run.act()

@@ -15,8 +15,6 @@ from tests.format_1 import runs
 @pytest.mark.parametrize(("progress", "tolerance"), [("finished", 0), ("unfinished", 1e-4)])
 def test_a_checkpoint_gives_the_released_result(name, progress, tolerance, tmp_path):
     released = jb.load(runs.FOLDER / f"result_{name}.nc")
-    if name == "own_agent" and jax.__version__ != released.config["versions"]["jax"]:
-        pytest.skip("users' own code traces differently on another JAX, which counts as an edit")
     path = shutil.copy(runs.FOLDER / f"{progress}_{name}.nc", tmp_path)
     assert_same(runs.simulate(name, resume=path), released, tolerance)
 
