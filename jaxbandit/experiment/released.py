@@ -32,4 +32,4 @@ def plays_alike(runner: Runner, part: dict[str, Any]) -> bool:
     batch = runner.lanes.batch(rows)
     engine = select("scan" if part["engine"] == "scan" else "fused", batch, ends[-1]).engine
     regret = engine.advance(batch, engine.start(batch), 0, ends)[1].regret
-    return np.isclose(regret, saved, rtol=1e-4, equal_nan=True).all(axis=1).mean() > 0.5
+    return bool(np.isclose(regret, saved, rtol=1e-4, equal_nan=True).all(axis=1).mean() > 0.5)

@@ -138,7 +138,7 @@ def _prepare(runners: list[Runner], tracers: list[Tracer], engine: str, checkpoi
     begun = checkpoint and checkpoint.engines()
     for n, runner in enumerate(runners):
         if begun:
-            runner.follow(*begun[n], asked=engine)
+            runner.follow(begun[n][0], begun[n][1], asked=engine)
         else:
             runner.choose_engine(engine)
         agreed = hosts.first_hosts(runner.engine.name)
