@@ -104,4 +104,16 @@ def _compile(
     split, whole = (NamedSharding(mesh, PartitionSpec(*names)) for names in (["lanes"], []))
     placement = [split if own else whole for own in per_lane], split, whole
     jitted = jax.jit(mapped, in_shardings=placement, out_shardings=split)
-    return jitted.lower(*jax.tree.unflatten(structure, shapes)).compile()
+    return jitted.lower(*jax.tree.unflatten(structure, shapes)).compile(_options())
+
+
+@functools.cache
+def _options() -> dict[str, str]:
+    """Give YNNPACK matrix products only. Around its reductions, equal arms get unequal scores."""
+    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    try:
+        jax.jit(lambda: 0).lower().compile(options)
+    except jax.errors.JaxRuntimeError:
+        # This release has no such library.
+        return {}
+    return options

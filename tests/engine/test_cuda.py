@@ -16,6 +16,7 @@ import jaxbandit as jb
 from jaxbandit.compiler import Card, CardArray, CardError, cuda
 from jaxbandit.engine import cuda as engine
 from jaxbandit.engine import estimates, gpus
+from jaxbandit.engine.fused import FusedEngine
 from jaxbandit.engine.select import select
 from jaxbandit.experiment.runner import Runner
 from tests.compiler.simulator import REAL_CARD, simulated_card
@@ -201,13 +202,11 @@ def test_ctrl_c_during_a_launch_is_resumed_with_or_without_the_card(
         Card.at(0).launches = 5
         with pytest.raises(KeyboardInterrupt):
             run(resume=tmp_path / "run.nc")
-    monkeypatch.setattr(gpus, "find", gpus.Gpus)
-    played = []
-    advance = jb.engine.fused.FusedEngine.advance
-    monkeypatch.setattr(
-        jb.engine.fused.FusedEngine, "advance", lambda *a: played.append(a[3]) or advance(*a)
-    )
-    result = run(resume=tmp_path / "run.nc")
+    played, advance = [], FusedEngine.advance
+    with monkeypatch.context() as patch:
+        patch.setattr(gpus, "find", gpus.Gpus)
+        patch.setattr(FusedEngine, "advance", lambda *a: played.append(a[3]) or advance(*a))
+        result = run(resume=tmp_path / "run.nc")
     assert result.engine == "fused" and played[0] == 160
     assert_equals_cpu(result, unbroken)
 
