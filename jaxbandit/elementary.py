@@ -23,7 +23,8 @@ MAY_FUSE = "may_fuse"
 def may_fuse(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Let the compiler round each sum in `function` together with a product that it adds.
 
-    That is quicker and no less accurate, but `a * b - a * b` may then not be 0.
+    That is quicker and no less accurate, but `a * b - a * b` may then not be 0. The sign of a
+    zero that is a maximum, a minimum or a sum is left open too.
     """
 
     @functools.wraps(function)

@@ -11,9 +11,6 @@ from jax.typing import ArrayLike
 
 from jaxbandit.elementary import may_fuse
 
-# Under vmap, XLA runs a sum this short several times faster if its terms are written out.
-_SHORT = 2
-
 
 class Sum(NamedTuple):
     """A running sum with Kahan's compensation, so that late, small terms are not lost.
@@ -42,19 +39,12 @@ class Sum(NamedTuple):
 @may_fuse
 def matmul(left: ArrayLike, right: ArrayLike) -> Array:
     """`left @ right` at full precision; GPUs and TPUs round the operands by default."""
-    left, right = jnp.asarray(left), jnp.asarray(right)
-    if _is_short(left) and right.ndim <= 2 and right.shape[:1] == left.shape[-1:]:
-        pairs = zip(jnp.unstack(left, axis=-1), jnp.unstack(right), strict=True)
-        return functools.reduce(jnp.add, (_outer(*pair) for pair in pairs))
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
 @may_fuse
 def squared_norm(vectors: ArrayLike) -> Array:
     """The sum of squares along the last axis."""
-    vectors = jnp.asarray(vectors)
-    if _is_short(vectors):
-        return functools.reduce(jnp.add, map(jnp.square, jnp.unstack(vectors, axis=-1)))
     return jnp.sum(jnp.square(vectors), axis=-1)
 
 
@@ -127,14 +117,6 @@ def rarely(due: Array, compute: Callable[[Any], Any], operands: Any, otherwise: 
     # Reverse mode cannot pass through such a loop.
     loop.defjvp(functools.partial(jax.jvp, select))
     return loop(due, operands, otherwise)
-
-
-def _is_short(vectors: Array) -> bool:
-    return vectors.ndim > 0 and 0 < vectors.shape[-1] <= _SHORT
-
-
-def _outer(left: Array, right: Array) -> Array:
-    return left.reshape(left.shape + (1,) * right.ndim) * lax.broadcast(right, (1,) * left.ndim)
 
 
 def _position_mask(count: int) -> int:

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from jaxbandit.actions.base import Rule, no_load
 from jaxbandit.actions.pieces import Pieces, full_load, playable
+from jaxbandit.elementary import may_fuse
 from jaxbandit.estimation.model import LinearModel
 from jaxbandit.fields import Numeric, number, whole
 from jaxbandit.numerics import norm, random_priority
@@ -69,6 +70,7 @@ def climb(judge: Judge, starts: Array, step_size: Numeric, steps: int) -> tuple[
     return lax.scan(step, start, jnp.arange(steps))[0][2:]
 
 
+@may_fuse
 def _project(here: Array, move: Array, outward: Array, room: Array) -> Array:
     """The point of the cube nearest here + move at which the linearised load rises by `room`."""
     low, high = jnp.maximum(-here, -_LONGEST_MOVE), jnp.minimum(1 - here, _LONGEST_MOVE)

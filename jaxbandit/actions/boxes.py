@@ -11,6 +11,7 @@ from jax import Array
 from jaxbandit.actions.ascent import Climbable
 from jaxbandit.actions.pieces import least_positive, rows
 from jaxbandit.actions.truth import Optimum, Truth
+from jaxbandit.elementary import may_fuse
 from jaxbandit.fields import Numeric, number
 from jaxbandit.numerics import matmul, norm
 
@@ -66,6 +67,7 @@ class Boxes(Climbable):
         low, high = self.corners
         return to_cube(0 * low, low, high)
 
+    @may_fuse
     def locate(self, pieces: Numeric, positions: Numeric) -> Numeric:
         low, high = self.corners
         return rows(low, pieces) + positions * rows(high - low, pieces)

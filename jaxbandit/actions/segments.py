@@ -7,6 +7,7 @@ from jax import Array, lax
 from jaxbandit.actions.base import Rule, no_load
 from jaxbandit.actions.pieces import Pieces, Point, least_positive, playable, rows
 from jaxbandit.actions.truth import Optimum, Truth
+from jaxbandit.elementary import may_fuse
 from jaxbandit.estimation.model import LinearModel
 from jaxbandit.fields import Numeric, number
 from jaxbandit.numerics import norm, random_priority
@@ -61,6 +62,7 @@ class Segments(Pieces):
         toward = -(self.starts * along).sum(axis=1, keepdims=True)
         return (toward / (squared + (squared == 0))).clip(0, 1)
 
+    @may_fuse
     def locate(self, pieces: Numeric, positions: Numeric) -> Numeric:
         return rows(self.starts, pieces) + positions * rows(self.ends - self.starts, pieces)
 

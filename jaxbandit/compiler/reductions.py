@@ -138,8 +138,8 @@ def _reduce(
     identity = constant(arrays.code, _identity(combiner, source.dtype), source.dtype)
     ordered = source.dtype.kind == "f" and combiner in ("add", "mul")
     # XLA's sums of several terms start from +0, so none is -0.
-    from_zero = ordered and combiner == "add" and math.prod(terms) > 1
-    if not signed_zeros:
+    from_zero = signed_zeros and ordered and combiner == "add" and math.prod(terms) > 1
+    if not signed_zeros and combiner != "add":
         combine = partial(combine, signed_zeros=False)
 
     def add_term(total: Value | None, index: Index, inner: Index) -> Value:
@@ -152,7 +152,12 @@ def _reduce(
 
 
 def _dot_general(
-    arrays: Arrays, result: Var, *operands: Tensor, dimension_numbers: Any, precision: Any = None
+    arrays: Arrays,
+    result: Var,
+    *operands: Tensor,
+    dimension_numbers: Any,
+    precision: Any = None,
+    signed_zeros: bool = True,
 ) -> Tensor:
     # A pair of levels only allows rounding the operands. An algorithm can demand it.
     if not isinstance(precision, tuple | None):
@@ -168,6 +173,7 @@ def _dot_general(
             arrays.materialize(operand)
     terms = tuple(operands[0].shape[axis] for axis in contracted[0])
     zero = constant(arrays.code, 0, dtype)
+    from_zero = dtype == BOOL or (signed_zeros and math.prod(terms) > 1)
 
     def factor(n: int, index: Index, inner: Index) -> Value:
         own = index[batch + n * len(free[0]) :][: len(free[n])]
@@ -176,7 +182,7 @@ def _dot_general(
 
     def add_term(total: Value | None, index: Index, inner: Index) -> Value:
         left, right = factor(0, index, inner), factor(1, index, inner)
-        if math.prod(terms) == 1 and dtype != BOOL:
+        if total is None and not from_zero:
             return left * right
         return multiply_add(left, right, zero if total is None else total)
 

@@ -9,9 +9,9 @@ from jaxbandit.compiler.array_rules import VIEWS
 from jaxbandit.compiler.program import Op, Program, Var, needed
 
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
-_EXTREMES = {"max", "min", "reduce_max", "reduce_min"}
+_MIND_ZEROS = {"max", "min", "reduce_max", "reduce_min", "reduce_sum", "dot_general"}
 # The sign of a zero among these operations' operands can change only the sign of a zero result.
-_PASS_ON_ZEROS = {*_EXTREMES, *VIEWS, "select_n", "add", "sub", "mul", "neg"}
+_PASS_ON_ZEROS = {*_MIND_ZEROS, *VIEWS, "select_n", "add", "sub", "mul", "neg"}
 
 
 def apply(program: Program) -> Program:
@@ -46,20 +46,20 @@ def _fuse_products(ops: list[Op]) -> list[Op]:
             kept = [axis for axis in range(len(shape)) if axis not in summed]
             if pair[0].shape == pair[1].shape:
                 numbers = {"dimension_numbers": ((summed, summed), (kept, kept))}
-                return Op(lax.dot_general_p, numbers, pair, op.outputs)
+                return Op(lax.dot_general_p, numbers, pair, op.outputs, may_fuse=True)
         return op
 
     return [fused(op) if op.may_fuse else op for op in ops]
 
 
 def _spare_signs_of_zeros(ops: list[Op], outputs: list[Var]) -> None:
-    """A maximum that is only ever compared need not tell -0 from +0, which saves instructions."""
+    """A maximum or a sum that is only ever compared need not tell -0 from +0, which is quicker."""
     sign_matters: dict[Var, bool] = collections.defaultdict(bool, dict.fromkeys(outputs, True))
     for op in reversed(ops):
         matters = op.name not in _COMPARISONS
         if op.name in _PASS_ON_ZEROS:
             matters = sign_matters[op.outputs[0]]
-        if op.name in _EXTREMES and not matters:
+        if op.name in _MIND_ZEROS and (op.may_fuse or not matters):
             op.params["signed_zeros"] = False
         for var in op.inputs:
             sign_matters[var] |= matters

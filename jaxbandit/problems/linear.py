@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandit.elementary import may_fuse
 from jaxbandit.estimation.model import Belief
 from jaxbandit.protocol import Problem
 
@@ -40,6 +41,7 @@ class SafeProblem(LinearProblem):
         """tau / S: an action no longer than this is safe whatever gamma is."""
         return self.least_threshold / self.norm_bound
 
+    @may_fuse
     def certified(self, belief: Belief) -> Array:
         """Which actions are safe whenever the confidence widths hold."""
         threshold = self._threshold_like(belief)
@@ -49,6 +51,7 @@ class SafeProblem(LinearProblem):
         limit = jnp.where(too_short_to_harm, jnp.inf, threshold)
         return self._every(belief.cost + self._each(belief.width) <= limit)
 
+    @may_fuse
     def certified_load(self, belief: Belief) -> Array:
         """The largest share of a threshold that each action might use. Up to 1 is certified."""
         estimated = belief.cost + self._each(belief.width)
@@ -56,6 +59,7 @@ class SafeProblem(LinearProblem):
             belief, jnp.minimum(estimated, self._each(belief.norm) * self.norm_bound)
         )
 
+    @may_fuse
     def plausible(self, belief: Belief) -> Array:
         """Which actions the data have not shown to be unsafe."""
         return self._every(belief.cost - self._each(belief.width) <= self._threshold_like(belief))

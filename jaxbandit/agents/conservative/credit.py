@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.agents.conservative.estimates.returns import Returns, hoeffding_width
+from jaxbandit.elementary import may_fuse
 from jaxbandit.problems.conservative import ConservativeProblem
 
 
@@ -18,6 +19,7 @@ class ExactCredit(NamedTuple):
 
     explored: Array
 
+    @may_fuse
     def value(self, problem: ConservativeProblem, t: Array, delta: Array) -> Array:
         """The credit if round `t` explores."""
         return problem.credit(t, self.explored + 1)
@@ -32,6 +34,7 @@ class EstimatedCredit(NamedTuple):
 
     baseline: Returns
 
+    @may_fuse
     def value(self, problem: ConservativeProblem, t: Array, delta: Array) -> Array:
         """A lower bound on the credit if round `t` explores."""
         earned = self.baseline.hoeffding(problem, delta / 2)

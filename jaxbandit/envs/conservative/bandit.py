@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.actions.base import is_below
+from jaxbandit.elementary import may_fuse
 from jaxbandit.envs.conservative.base import ConservativeEnvironment, Ledger
 from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.numerics import take
@@ -65,6 +66,7 @@ class ConservativeBandit(ConservativeEnvironment):
     def optimal_value(self) -> float:
         return float(self._means().max())
 
+    @may_fuse
     def step(self, state: Ledger, action: Array, noise: Noise) -> tuple[Outcome, Ledger]:
         means = self._means()
         mean = mean_of(means, action)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandit.elementary import may_fuse
 from jaxbandit.fields import Numeric, number
 from jaxbandit.numerics import Sum
 from jaxbandit.protocol import Environment
@@ -31,6 +32,7 @@ class Ledger(NamedTuple):
         """Whether the constraint is broken. A NaN budget counts as broken."""
         return ~(self.budget.value >= -self.rounding)
 
+    @may_fuse
     def record(self, value: Array, baseline: Array, alpha: Array, deferred: Array) -> "Ledger":
         """Add a round worth `value`, in which the baseline was worth `baseline`."""
         return Ledger(

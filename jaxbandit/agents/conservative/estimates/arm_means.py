@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandit.elementary import may_fuse
 from jaxbandit.numerics import Sum, take
 from jaxbandit.problems.conservative import ArmsProblem
 
@@ -50,6 +51,7 @@ class ArmMeans(NamedTuple):
             jnp.zeros(problem.arms, jnp.int32), Sum.of(jnp.zeros(problem.arms)), lower, upper
         )
 
+    @may_fuse
     def update(
         self, problem: ArmsProblem, psi: Psi, arm: Array, reward: Array, observed: Any
     ) -> "ArmMeans":
@@ -73,6 +75,7 @@ class ArmMeans(NamedTuple):
             put(self.upper, mean + width),
         )
 
+    @may_fuse
     def earned(self) -> Array:
         """A lower bound on the total value of the observed pulls."""
         return jnp.sum(self.pulls.astype(self.lower.dtype) * self.lower)
