@@ -19,6 +19,7 @@ _BYTES_PER_PART = 1 << 20
 ONE_LANE = Target(lanes=1, stride=1)
 """For too few lanes to fill a vector: LLVM vectorises along the arrays, to the same bits."""
 
+# Without alignstack, LLVM spills vectors to a stack on which most straddle two cache lines.
 _ALL_TILES = """
 {kernel.declarations}
 define void @work(i8* noalias %shared, i8* noalias %all_inputs, i8* noalias %all_outputs,
@@ -42,7 +43,8 @@ br i1 %more, label %next, label %end
 end:
 ret void
 }}
-attributes #0 = {{ nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512" }}
+attributes #0 = {{ nounwind alignstack=64
+                   "prefer-vector-width"="512" "min-legal-vector-width"="512" }}
 """
 
 # XLA takes subnormal numbers for zero, by a mode of the processor. Each call sets that mode and

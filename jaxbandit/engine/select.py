@@ -73,10 +73,12 @@ def without_card(engine: CudaEngine, error: CardError) -> Selection:
 def _quickest(
     fused: FusedEngine, batch: Batch, lanes: int, found: gpus.Gpus, kernels_only: bool
 ) -> Selection:
+    if jax.default_backend() == "cpu" and not found.ordinals:
+        # There scan compiles for longer, and is then several times slower.
+        return _beside_idle_gpu(Selection(fused), found)
     horizon, function = int(batch.job.horizon), plan_rounds(batch).function
     best = Selection(fused)
     seconds = on_cpu = estimates.on_cpu(function.kernel(fused.target), lanes, horizon)
-    # On the CPU, scan compiles for longer and is then several times slower.
     if jax.default_backend() != "cpu" and not kernels_only:
         seconds = min(on_cpu, estimates.on_scan(_kernel(batch), lanes, horizon))
         if seconds < on_cpu:

@@ -106,7 +106,7 @@ def test_auto_takes_the_card_for_the_readmes_example_and_the_cpu_for_a_small_run
     small = chosen(new_agent(), 100, 1000)
     assert small.engine.name == "fused" and not small.alarming
     assert "GPU's kernel was not used" in small.reason and "should take" in small.reason
-    for agent, trials in ((jb.agents.NCSLUCB(iota=0.1), 2 * 5000), (jb.agents.LCLUCB(), 5000)):
+    for agent, trials in ((jb.agents.NCSLUCB(iota=0.1), 2 * 2000), (jb.agents.LCLUCB(), 2000)):
         large = chosen(agent, trials, 400_000)
         assert (large.engine.name, large.reason) == ("cuda", "")
     # One trial cannot fill a card, however long it is.

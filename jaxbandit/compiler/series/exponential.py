@@ -47,9 +47,12 @@ def _log_near_one(m: Array, addend: Array | float) -> Array:
     """ln m + addend, for a mantissa from `_split` and a small addend."""
     excess = m - 1
     s = excess / (m + 1)
-    terms = _atanh_terms(4 if is_single(m) else 10)
+    terms, square = _atanh_terms(4 if is_single(m) else 10), s * s
+    # In pairs, which do not wait for each other.
+    pairs = [fma(square, terms[n + 1], terms[n]) for n in range(0, len(terms), 2)]
+    series = polynomial(pairs, square * square)
     # 2 s = excess - s excess, so the rounding of s touches only the smaller term.
-    return excess + fma(s, fma(s * s, polynomial(terms, s * s), -excess), addend)
+    return excess + fma(s * square, series, fma(-s, excess, addend))
 
 
 def _with_log_limits(x: Array, logarithm: Array) -> Array:
