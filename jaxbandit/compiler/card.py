@@ -21,6 +21,7 @@ from jaxbandit.compiler.memory import stored_dtype
 
 _WINDOW_BYTES = 1 << 25
 _START_SECONDS = 60
+_NEEDS = "The kernel needs a T4 or later, and a driver that is as new as cuda-bindings"
 
 
 class CardError(RuntimeError):
@@ -86,7 +87,7 @@ class Card:
             self._awaited = None
             if error is not None:
                 self.close()
-                raise CardError(error)
+                raise CardError(f"{error}. {_NEEDS}" if name in ("open", "load") else error)
             return result
 
     def _answer(self) -> tuple[Any, str | None]:

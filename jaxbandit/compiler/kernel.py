@@ -29,6 +29,8 @@ class Kernel:
     body: str
     work: float
     """About how many instructions a call executes, with one pass of each open-ended loop."""
+    stores: float
+    """How many of those write to memory."""
     stride: int
     shared: list[tuple[int, Region]]
     """Where each argument that all lanes share goes, by its position."""
@@ -100,6 +102,7 @@ def build(program: Program, per_lane: Sequence[bool], target: Target) -> Kernel:
         setup_values="\n".join(code.root_values),
         body="\n".join(code.tile.lines),
         work=code.work,
+        stores=code.stores,
         stride=target.stride,
         shared=[(n, region) for n, region in enumerate(regions) if not region.varying],
         inputs=[(n, region) for n, region in enumerate(regions) if region.varying],

@@ -54,7 +54,7 @@ class Code:
         """The root's instructions other than its stores and loops."""
         self.declarations: set[str] = set()
         self.known: dict[str, Any] = {}
-        self.work = 0.0
+        self.work = self.stores = 0.0
         self._names = itertools.count()
 
     def name(self) -> str:
@@ -77,6 +77,7 @@ class Code:
         scope = scope or self.current
         scope.lines.append(line)
         self.work += scope.trips
+        self.stores += scope.trips * line.startswith("store")
 
     @contextlib.contextmanager
     def at(self, scope: Scope) -> Iterator[None]:

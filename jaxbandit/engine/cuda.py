@@ -46,20 +46,13 @@ class CudaEngine(FusedEngine):
         self._executable = self._plan.function.executable(GPU)
         self._cards = [Card.at(ordinal) for ordinal in ordinals]
         self._timeout: float | None = None
+        self._room = _lanes_that_fit(self._executable.kernel, self._cards)
         if not is_proven(batch, ordinals):
             self._prove(batch)
             _proven[self._plan.function] = ordinals
 
     def most_lanes(self, lane_bytes: int) -> int:
-        kernel: Kernel = self._executable.kernel
-        # Other agents of the run, and the user's JAX, need room on the card too.
-        room = min(card.request("free_bytes") for card in self._cards) // 2 - kernel.sizes["shared"]
-        # The last call's results stay there until this one's have arrived.
-        tiles = room // (kernel.tile_bytes + kernel.sizes["outputs"])
-        if tiles < 1:
-            raise CardError("the card has too little free memory for this state")
-        on_cards = tiles * kernel.stride * len(self._cards)
-        return min(on_cards, free_memory() // 16 // lane_bytes)
+        return min(self._room, free_memory() // 16 // lane_bytes)
 
     def run(
         self, function: Callable[..., Any], batch: Batch, lanes: Any = (), shared: Any = ()
@@ -77,7 +70,7 @@ class CudaEngine(FusedEngine):
         """Play a short run in three calls, on a tile and a part of one for each card."""
         work = self._executable.kernel.work / SEGMENTS
         rounds = int(min(sample.job.horizon, max(min(_PROOF_ROUNDS, _PROOF_WORK / work), 3)))
-        lanes = min(2 * GPU.stride * len(self._cards) - 5, self.most_lanes(1))
+        lanes = min(2 * GPU.stride * len(self._cards) - 5, self._room)
         reference = FusedEngine(self.target)
 
         def play(engine: FusedEngine, batch: Batch) -> list[tuple[Any, np.ndarray]]:
@@ -98,6 +91,19 @@ class CudaEngine(FusedEngine):
                     f"in a short run the kernel's {jax.tree_util.keystr(path)[1:]} differed from "
                     "the CPU's"
                 )
+
+
+def _lanes_that_fit(kernel: Kernel, cards: Sequence[Card]) -> int:
+    # Other agents of the run, and the user's JAX, need room on the card too.
+    room = min(card.request("free_bytes") for card in cards) // 2 - kernel.sizes["shared"]
+    # The last call's results stay there until this one's have arrived.
+    tiles = room // (kernel.tile_bytes + kernel.sizes["outputs"])
+    if tiles < 1:
+        raise CardError(
+            "the card has too little free memory for this state. Setting "
+            "XLA_PYTHON_CLIENT_PREALLOCATE=false keeps JAX from taking most of it"
+        )
+    return tiles * kernel.stride * len(cards)
 
 
 class _Run(NamedTuple):

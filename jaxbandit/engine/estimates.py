@@ -1,4 +1,7 @@
-"""How many seconds each engine should take. Only the choice of engine rests on these."""
+"""How many seconds each engine should take. Only the choice of engine rests on these.
+
+The kernels' constants come from runs on an H100 and its host. Those of scan are guesses.
+"""
 
 import jax
 
@@ -16,7 +19,7 @@ def per_round(kernel: Kernel) -> float:
 def on_cpu(kernel: Kernel, lanes: int, horizon: int) -> float:
     """The fused engine."""
     passes = -(-kernel.tiles(lanes) // core_count())
-    return horizon * passes * per_round(kernel) * 1.2e-10
+    return horizon * passes * per_round(kernel) * 1.5e-10
 
 
 def to_prove(kernel: Kernel) -> float:
@@ -25,9 +28,11 @@ def to_prove(kernel: Kernel) -> float:
 
 
 def on_cards(kernel: Kernel, lanes: int, horizon: int, gpus: Gpus) -> float:
-    """The CUDA kernel: a lone warp waits for each result, and many share the multiprocessors."""
+    """The CUDA kernel. A lone warp waits for each result, and many wait for each other."""
     warps = kernel.tiles(lanes) / gpus.multiprocessors
-    return 0.01 + horizon * per_round(kernel) * max(1.5e-9, warps * 2e-10)
+    waiting, computing = per_round(kernel) * 1.2e-9, warps * per_round(kernel) * 1.4e-10
+    moving = max(warps, 1) * kernel.stores / SEGMENTS * 1.5e-8
+    return 0.01 + horizon * max(waiting, computing, moving)
 
 
 def on_scan(kernel: Kernel, lanes: int, horizon: int) -> float:

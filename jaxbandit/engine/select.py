@@ -94,16 +94,9 @@ def _quickest(
                 return Selection(CudaEngine(batch, found.ordinals, fused.target))
             race = f"this run should take {seconds:.2g} s, and at least {on_card:.2g} s with it"
             found = gpus.Gpus(why_not=race)
-        except UnfusableError as error:
+        except (UnfusableError, CardError) as error:
             found = gpus.Gpus(why_not=str(error), curable=True)
-        except CardError as error:
-            found = gpus.Gpus(why_not=f"{error}. {_DRIVER_CURE}", curable=True)
     return _beside_idle_gpu(best, found)
-
-
-_DRIVER_CURE = (
-    "It needs a T4 or later with free memory, and a driver as new as the installed cuda-bindings"
-)
 
 
 def _beside_idle_gpu(chosen: Selection, found: gpus.Gpus) -> Selection:

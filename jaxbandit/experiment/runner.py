@@ -18,7 +18,7 @@ from jaxbandit.engine.trial import Carry, Job, Record, has_failed
 from jaxbandit.experiment.lanes import Lanes
 from jaxbandit.experiment.memory import bytes_of
 from jaxbandit.experiment.schedule import Pace
-from jaxbandit.machine import core_count, on_all_cores
+from jaxbandit.machine import core_count, free_memory, on_all_cores
 from jaxbandit.protocol import State
 
 _WHOLE_VECTORS = 64
@@ -77,7 +77,11 @@ class Runner:
         few = max(min(self.lanes.count, _SAMPLE_LANES, HOST_BYTES // self._lane_bytes), 1)
         sample = self.lanes.batch(np.linspace(0, self.lanes.count - 1, few, dtype=int))
         self._use(select(name, sample, count * self.lanes.horizon, kernels_only))
-        self.size = even_part(count, max(self.engine.most_lanes(self._lane_bytes), core_count()))
+        most = self.engine.most_lanes(self._lane_bytes)
+        if most < core_count():
+            # However large a state is, each core takes one while there is memory for it.
+            most = max(most, min(core_count(), free_memory() // 16 // self._lane_bytes), 1)
+        self.size = even_part(count, most)
 
     def follow(self, name: str, reason: str, asked: str) -> None:
         """Pick an engine that gives the bits of `name`, on which part of the run is played."""

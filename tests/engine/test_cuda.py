@@ -14,6 +14,7 @@ import pytest
 
 import jaxbandit as jb
 from jaxbandit.compiler import Card, CardArray, CardError, cuda
+from jaxbandit.compiler.card import Block
 from jaxbandit.engine import cuda as engine
 from jaxbandit.engine import estimates, gpus
 from jaxbandit.engine.fused import FusedEngine
@@ -259,3 +260,12 @@ def test_the_first_columns_of_an_array_on_the_card(card):
     assert isinstance(result, CardArray)
     for count in (2, 5):
         np.testing.assert_array_equal(result.leading(count), ~values[:, :count], strict=True)
+
+
+@ONLY_SIMULATED
+def test_a_full_card_is_left_alone(slow_cpu):
+    assert jb.simulate(AGENT, ENV, 5).engine == "cuda"
+    taken = Block(Card.at(0), Card.at(0).request("free_bytes") - 1000)
+    with pytest.warns(RuntimeWarning, match="too little free memory"):
+        assert jb.simulate(AGENT, ENV, 5).engine == "fused"
+    del taken

@@ -1,12 +1,19 @@
 """Which engine runs, and when anything is compiled."""
 
+import functools
+import gc
+import weakref
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxbandit as jb
-from jaxbandit.compiler import cpu
+from jaxbandit.compiler import cpu, interpreter
+from jaxbandit.compiler.rule import Rule
+from jaxbandit.engine import fused
+from jaxbandit.engine.fused import FusedEngine
 from jaxbandit.engine.select import select
 from tests.replay import batch_of
 from tests.test_reference_agreement import off_axis
@@ -90,3 +97,44 @@ def test_an_init_that_cannot_be_fused_leaves_the_rounds_fused():
             return {"the arms must span the space": jnp.linalg.eigvalsh(arms.T @ arms)[0] > 0}
 
     assert jb.simulate(SpectralStart(), ENV, 10).engine == "fused"
+
+
+def test_a_large_state_is_not_padded_to_a_whole_vector():
+    agent, env = jb.agents.UCBVI(), jb.instances.random_mdp(200, 20, 5)
+    batch = batch_of(agent, env, 2)
+    engine = select("fused", batch, 2).engine
+    table_bytes = 4 * 200 * 20 * 200
+    assert engine.memory(batch, 1, table_bytes) < 16 * table_bytes
+    assert FusedEngine().memory(batch, 1, table_bytes) > 32 * table_bytes
+
+
+def test_working_memory_counts_against_the_limit(monkeypatch):
+    agent, env = jb.agents.UCBVI(), jb.instances.random_mdp(200, 20, 5)
+    # Room for the result, which is one table of 3.2 MB, but not for the work on it.
+    monkeypatch.setattr("jaxbandit.experiment.memory.free_memory", lambda: 20_000_000)
+    with pytest.raises(ValueError, match=r"the work on it would take .* smaller problem"):
+        jb.simulate(agent, env, 2, engine="fused")
+
+
+def test_old_kernels_are_forgotten(monkeypatch):
+    monkeypatch.setattr(fused, "_traced", functools.lru_cache(2)(fused._traced.__wrapped__))
+    first = weakref.ref(fused.plan_rounds(batch_of(jb.agents.LCLUCB(), ENV, 5)).function)
+    fused.plan_rounds(batch_of(jb.agents.LinUCB(), ENV, 5))
+    gc.collect()
+    assert first() is None
+
+
+def test_a_fault_in_the_compiler_falls_back_to_scan(monkeypatch):
+    monkeypatch.setitem(interpreter.RULES, "sqrt", Rule(lambda value: 1 / 0, ("accuracy",)))
+    result = jb.simulate(type("Fresh", (jb.agents.LCLUCB,), {})(), ENV, 10)
+    assert result.engine == "scan" and "ZeroDivisionError" in result.engine_reason
+
+
+def test_a_parameter_that_the_compiler_does_not_know_falls_back_to_scan():
+    class Columnwise(jb.agents.SafeAgent):
+        def index(self, problem, belief, now):
+            return jax.lax.reshape(belief.features, (10,), dimensions=(1, 0))[5:]
+
+    result = jb.simulate(Columnwise(), ENV, 10)
+    assert result.engine == "scan" and "'reshape' with dimensions=(1, 0)" in result.engine_reason
+    assert result.pulls.argmax("arm") == 3

@@ -9,7 +9,7 @@ import llvmlite.binding as llvm
 CUresult = enum.Enum("CUresult", "CUDA_SUCCESS CUDA_ERROR_INVALID_PTX CUDA_ERROR_INVALID_VALUE")
 CUmemorytype = enum.Enum("CUmemorytype", "CU_MEMORYTYPE_DEVICE")
 CUDA_MEMCPY2D = types.SimpleNamespace
-OK, MEMORY = CUresult.CUDA_SUCCESS, 1 << 30
+OK, MEMORY = CUresult.CUDA_SUCCESS, 1 << 27
 blocks, modules = {}, {}
 
 
