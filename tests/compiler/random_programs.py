@@ -9,6 +9,7 @@ import multiprocessing
 import random
 import re
 import sys
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -288,7 +289,14 @@ def eager_results(program):
         return lambda *arrays: jnp.stack([function(*row) for row in zip(*arrays, strict=True)])
 
     function, arguments = program.function(one_by_one), program.arguments.values()
-    with precision(program.dtype), jax.default_device(jax.devices("cpu")[0]), jax.disable_jit():
+    divide = lax.div_p.impl
+    with (
+        precision(program.dtype),
+        jax.default_device(jax.devices("cpu")[0]),
+        jax.disable_jit(),
+        # JAX 0.10 multiplies by the reciprocal of a divisor that it has to broadcast.
+        mock.patch.object(lax.div_p, "impl", lambda *pair: divide(*jnp.broadcast_arrays(*pair))),
+    ):
         trials = [
             function(*(jnp.asarray(x[n] if own else x) for x, own in arguments)) for n in range(3)
         ]
