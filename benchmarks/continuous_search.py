@@ -20,11 +20,11 @@ class Gridded(Continuous):
 
     points: int = eqx.field(default=151, static=True, kw_only=True)
 
-    def maximize(self, search, model, index, allowed, load=None):
+    def maximize(self, search, estimate, index, allowed):
         side = np.linspace(0, 1, self.points)
         grid = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
-        positions = jnp.concatenate([self.homes(), jnp.asarray(grid, float)])
-        belief = model.at(self.locate(None, positions))
+        positions = jnp.concatenate([self.nearest_positions(), jnp.asarray(grid, float)])
+        belief = estimate.at(self.locate(None, positions))
         best = jnp.argmax(jnp.where(allowed(belief), index(belief), -jnp.inf))
         return self.to_action(None, positions[best]), search
 

@@ -1,13 +1,35 @@
 """Fast simulation of bandit algorithms that must stay safe while they learn."""
 
-from jaxbandit import actions, agents, data, envs, instances, live, plot, testing, theory
+from jaxbandit import (
+    actions,
+    agents,
+    data,
+    envs,
+    estimators,
+    instances,
+    live,
+    plot,
+    testing,
+    theory,
+)
 from jaxbandit.engine.rollout import rollout
 from jaxbandit.experiment.grid import grid
 from jaxbandit.experiment.result import Result, load
 from jaxbandit.experiment.simulate import simulate
 from jaxbandit.experiment.variants import across, per_trial
 from jaxbandit.fields import number, option
-from jaxbandit.protocol import Agent, Draws, Environment, Feedback, Noise, Outcome, Problem, Round
+from jaxbandit.protocol import (
+    Agent,
+    Draws,
+    Environment,
+    Feedback,
+    Hidden,
+    Noise,
+    Outcome,
+    Problem,
+    Round,
+    weighted,
+)
 
 __version__ = "0.1.0"
 
@@ -16,6 +38,7 @@ __all__ = [
     "Draws",
     "Environment",
     "Feedback",
+    "Hidden",
     "Noise",
     "Outcome",
     "Problem",
@@ -26,6 +49,7 @@ __all__ = [
     "agents",
     "data",
     "envs",
+    "estimators",
     "grid",
     "instances",
     "live",
@@ -38,4 +62,5 @@ __all__ = [
     "simulate",
     "testing",
     "theory",
+    "weighted",
 ]

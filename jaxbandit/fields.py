@@ -168,6 +168,19 @@ class Component(eqx.Module):
         return f"{type(self).__name__}({listed})"
 
 
+def overrides(component: Component, base: type, method: str) -> bool:
+    """Whether the class of `component` has another `method` than `base`."""
+    return next(kind for kind in type(component).__mro__ if method in vars(kind)) is not base
+
+
+def changed_fields(component: Component, *names: str) -> list[str]:
+    """Those of `names` whose values are known, and differ from their defaults."""
+    defaults = {field.name: field.default for field in dataclasses.fields(component)}
+    values = {name: getattr(component, name) for name in names}
+    known = {name: x for name, x in values.items() if not isinstance(x, jax.core.Tracer)}
+    return [name for name, value in known.items() if np.any(value != defaults[name])]
+
+
 def _brief(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return repr(value.tolist()) if value.size <= 12 else f"<array of shape {value.shape}>"

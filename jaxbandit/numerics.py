@@ -76,6 +76,35 @@ def take(table: ArrayLike, row: ArrayLike) -> Array:
     )
 
 
+def where_tree(flag: Array, chosen: Any, otherwise: Any) -> Any:
+    """`jnp.where` on each array in which two pytrees differ."""
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(flag, a, b), chosen, otherwise)
+
+
+def is_flag(times: Any) -> bool:
+    """Whether a number of times is a boolean, for once or never."""
+    return jnp.issubdtype(jnp.result_type(times), jnp.bool_)
+
+
+def repeat(times: Any, function: Callable[[Any], Any], state: Any) -> Any:
+    """Apply `function` as often as a count or a flag says."""
+    if isinstance(times, int) and times == 1:
+        return function(state)
+    if is_flag(times):
+        return where_tree(times, function(state), state)
+    return lax.fori_loop(0, times, lambda _, state: function(state), state)
+
+
+def weigh(times: Any, values: Array, root: bool = False) -> Array:
+    """`values` times a count or a flag, or times its square root. A plain 1 costs nothing."""
+    if isinstance(times, int) and times == 1:
+        return values
+    if is_flag(times):
+        return jnp.where(times, values, 0)
+    factor = jnp.asarray(times).astype(values.dtype)
+    return values * (jnp.sqrt(factor) if root else factor)
+
+
 def random_priority(key: Array, count: int) -> Array:
     """Draw the order in which one trial breaks ties among `count` candidates.
 

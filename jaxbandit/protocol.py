@@ -5,18 +5,25 @@ Both are written for one trial, as pure functions. In each round the engine call
 """
 
 import abc
-from collections.abc import Hashable
+import inspect
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
-from jax import Array
+import jax
+from jax import Array, lax
 
 from jaxbandit.fields import Component
+from jaxbandit.numerics import repeat
 
 # Pytrees of arrays whose shapes and dtypes stay the same from round to round.
 State = Any
 Action = Any
 Context = Any
+# Whichever subclass of `Problem` an agent solves. Each agent names its own.
+SomeProblem = Any
+# A whole number of observations, or a flag for one or none.
+Weight = Any
 
 
 class Draws(NamedTuple):
@@ -27,10 +34,22 @@ class Draws(NamedTuple):
 
 
 class Noise(NamedTuple):
-    """One round's random numbers: vectors of standard normals and of uniforms in (0, 1)."""
+    """One round's random numbers: vectors of standard normals and of uniforms in (0, 1).
+
+    An environment's also has the round's number `t`, and keys for `jax.random`.
+    """
 
     normal: Array
     uniform: Array
+    t: Any = None
+    """The number of the round, from 1."""
+    trial_key: Any = None
+    """A key that is the same in every round of a trial, and differs between trials."""
+
+    @property
+    def key(self) -> Array:
+        """A key of this round's own."""
+        return jax.random.fold_in(self.trial_key, self.t)
 
 
 class Round(NamedTuple):
@@ -42,6 +61,8 @@ class Round(NamedTuple):
     """The environment's public context, or None."""
     noise: Noise
     """The agent's own random numbers, as many as `Agent.draws` asked for."""
+    weight: Weight = 1
+    """How many observations the feedback stands for. Only a `weighted` update sees any but 1."""
 
 
 class Feedback(NamedTuple):
@@ -49,6 +70,19 @@ class Feedback(NamedTuple):
 
     reward: Array
     cost: Array | None = None
+
+
+class Hidden(NamedTuple):
+    """The truth about a round, for metrics and trajectories. It costs nothing unless asked for."""
+
+    reward: Array | None = None
+    """The mean reward of the action played."""
+    cost: Array | None = None
+    """Its mean cost, with an entry for each constraint if there are several."""
+    excess: Array | None = None
+    """By how much the constraint was broken. It is 0 or less if it held."""
+    feedback: Any = None
+    """What was really observed, where the agent's feedback leaves some of it out."""
 
 
 class Outcome(NamedTuple):
@@ -59,22 +93,63 @@ class Outcome(NamedTuple):
     violated: Array
     arm: Array | None = None
     """The arm to count as pulled, where `Environment.arm_labels` is not None."""
+    hidden: Hidden = Hidden()
+
+
+class FeedbackDelay(NamedTuple):
+    """Rounds are grouped in batches, and a batch's feedback comes `rounds` after its last one."""
+
+    rounds: Array
+    batch: Array
+
+
+class OfflineRows(NamedTuple):
+    """Observations from before the first round, in the agents' units. Each field has a row axis."""
+
+    actions: Action
+    """What was played, or None if only its features are known."""
+    features: Any
+    """The feature vectors, or None where the problem has none."""
+    feedback: Any
+    used: Array
+    """Which of the rows count."""
 
 
 class Problem(eqx.Module):
-    """The public facts of a problem: all that an agent knows before the first round."""
+    """All that agents are told before the first round, in simulation and live alike."""
 
     horizon: Array
+    feedback_delay: FeedbackDelay | None = eqx.field(default=None, kw_only=True)
+    """None if each round's feedback comes before the next round."""
+    offline_rows: OfflineRows | None = eqx.field(default=None, kw_only=True)
+
+    def learn_offline(self, state: State, update: Callable[[State, OfflineRows], State]) -> State:
+        """`state` after `update(state, row)` for each offline row in turn."""
+        if self.offline_rows is None:
+            return state
+        return lax.scan(lambda state, row: (update(state, row), None), state, self.offline_rows)[0]
+
+
+_Update = TypeVar("_Update", bound=Callable[..., Any])
+
+
+def weighted(update: _Update) -> _Update:
+    """Mark an agent's `update` as counting its feedback `now.weight` times, which may be 0.
+
+    An update without the mark is repeated or undone instead, which is slower.
+    """
+    update.is_weighted = True  # type: ignore[attr-defined]
+    return update
 
 
 class Agent(Component):
     """A learning algorithm. Its fields are its hyperparameters."""
 
-    def draws(self, problem: Any) -> Draws:
+    def draws(self, problem: SomeProblem) -> Draws:
         """How many random numbers each round needs in `Round.noise`."""
         return Draws()
 
-    def requirements(self, problem: Any) -> dict[str, Array]:
+    def requirements(self, problem: SomeProblem) -> dict[str, Array]:
         """Numeric conditions on the problem, as {error message: whether it holds}.
 
         `simulate` checks them for every cell and instance before it plays a round.
@@ -82,26 +157,61 @@ class Agent(Component):
         return {}
 
     @abc.abstractmethod
-    def init(self, problem: Any, key: Array) -> State:
+    def init(self, problem: SomeProblem, key: Array) -> State:
         """The state before the first round. `key` is a JAX random key of this trial's own."""
 
     @abc.abstractmethod
-    def act(self, problem: Any, state: State, now: Round) -> tuple[Action, State]:
+    def act(self, problem: SomeProblem, state: State, now: Round) -> tuple[Action, State]:
         """Choose the round's action. The state may note how it was chosen."""
 
     @abc.abstractmethod
     def update(
-        self, problem: Any, state: State, now: Round, action: Action, feedback: Any
+        self, problem: SomeProblem, state: State, now: Round, action: Action, feedback: Any
     ) -> State:
         """Learn from the feedback on `action`."""
 
+    def estimate(self, problem: SomeProblem, state: State) -> Any:
+        """What the agent knows in `state`, as a `jb.estimators.Estimate`, for metrics to read."""
+        raise TypeError(
+            f"agent {type(self).__name__} keeps no estimate that a metric could read. Leave that "
+            "metric out, or give the agent a method estimate."
+        )
+
+    def round_notes(self, problem: SomeProblem, state: State) -> tuple[Array, ...]:
+        """The arrays of `state` that `act` writes for the same round's `update` to read.
+
+        Where feedback is late, they are put back as they were for that update.
+        """
+        return ()
+
+    def regret_bound(self, problem: SomeProblem, rounds: Array) -> tuple[Array, Any]:
+        """C and c such that the regret after any n <= `rounds` is at most C sqrt(n) + c."""
+        raise NotImplementedError
+
+    @property
+    def has_regret_bound(self) -> bool:
+        """Whether its own class defines `regret_bound`. A subclass may learn in another way."""
+        return "regret_bound" in vars(type(self))
+
+
+def update_times(
+    agent: Agent,
+    problem: Problem,
+    state: State,
+    now: Round,
+    action: Action,
+    feedback: Any,
+    times: Weight,
+) -> State:
+    """The state of any agent after `times` observations of `action` that average `feedback`."""
+    if getattr(inspect.unwrap(type(agent).update), "is_weighted", False):
+        return agent.update(problem, state, now._replace(weight=times), action, feedback)
+    now = now._replace(weight=1)
+    return repeat(times, lambda state: agent.update(problem, state, now, action, feedback), state)
+
 
 class Environment(Component):
-    """A problem together with its hidden truth.
-
-    Work that depends only on the fields, such as the best arm, may be written inside `step`:
-    the engines move it out of the loop over rounds.
-    """
+    """A problem together with its hidden truth."""
 
     @property
     def arm_labels(self) -> tuple[Hashable, ...] | None:
@@ -110,11 +220,18 @@ class Environment(Component):
 
     @abc.abstractmethod
     def problem(self, horizon: Any) -> Problem:
-        """The facts that agents may know."""
+        """The facts that agents are told."""
 
     @abc.abstractmethod
     def draws(self) -> Draws:
         """How many random numbers each round needs."""
+
+    def prepared(self) -> "Environment":
+        """A copy that holds what no round changes, such as the optimum.
+
+        The engines call it before the loop over rounds, and play the rounds on the copy.
+        """
+        return self
 
     def init(self) -> State:
         """The hidden state before the first round."""
@@ -132,15 +249,23 @@ class Environment(Component):
         """Further scalars to record at each checkpoint, by name."""
         return {}
 
+    def in_round(self, t: Array) -> "Environment":
+        """The environment whose fields are the truth in round `t`. Metrics read that one."""
+        return self
+
+    def longest_wait(self) -> int:
+        """The most rounds that can await their feedback together, in any cell of a grid."""
+        return 0
+
 
 _Kind = TypeVar("_Kind", bound=Problem)
 
 
-def expect(agent: Agent, problem: Problem, kind: type[_Kind], examples: str) -> _Kind:
-    """Return `problem` if it is of the `kind` that `agent` solves, else raise a TypeError."""
+def expect(owner: Component, problem: Problem, kind: type[_Kind], examples: str) -> _Kind:
+    """Return `problem` if it is of the `kind` that the agent `owner` solves, else raise."""
     if not isinstance(problem, kind):
         raise TypeError(
-            f"agent {type(agent).__name__} cannot run on this env, whose problem is of type "
+            f"agent {type(owner).__name__} cannot run on this env, whose problem is of type "
             f"{type(problem).__name__}. It needs the type {kind.__name__}, as from {examples}."
         )
     return problem

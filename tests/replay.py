@@ -88,7 +88,8 @@ class Recorder(jb.Environment):
     def step(self, state, told, noise):
         action, t, agent_noise = told
         outcome, inner = self.inner.step(state[0], action, noise)
-        rows = jax.tree.leaves((action, outcome, trial.RoundInput(t, noise, agent_noise)))
+        given = trial.RoundInput(t, jb.Noise(noise.normal, noise.uniform), agent_noise)
+        rows = jax.tree.leaves((action, outcome, given))
         tables = [
             jax.lax.dynamic_update_index_in_dim(table, jnp.asarray(row, table.dtype), t - 1, 0)
             for table, row in zip(state[1], rows, strict=True)

@@ -8,7 +8,7 @@ import jaxbandit
 PACKAGE = Path(jaxbandit.__file__).parent
 LAYERS = [
     *("machine", "fields", "elementary", "numerics", "compiler"),
-    *("protocol", "estimation", "actions", "problems", "agents", "envs"),
+    *("protocol", "beliefs", "actions", "facts", "estimators", "agents", "envs"),
     *("instances", "theory", "engine", "experiment", "plot", "data", "live", "testing"),
     *("reproduce", "cli", "__main__", "__init__"),
 ]

@@ -43,7 +43,7 @@ def rays(actions):
 
 
 def segments(actions):
-    starts, ends, homes = _floats(actions.starts, actions.ends, actions.homes())
+    starts, ends, homes = _floats(actions.starts, actions.ends, actions.nearest_positions())
     seeds = jnp.concatenate([jnp.tile(jnp.array([[0, 0.5, 1]]), (len(starts), 1)), homes], axis=1)
 
     def locate(positions):
@@ -68,12 +68,12 @@ def segments(actions):
 
 
 def boxes(actions):
-    low, high, homes = _floats(*actions.corners, actions.homes())
+    low, high, homes = _floats(*actions.corners, actions.nearest_positions())
     return _climber(actions, lambda s: low[:, None] + s * (high - low)[:, None], homes)
 
 
 def continuous(actions):
-    low, high, homes = _floats(actions.low, actions.high, actions.homes())
+    low, high, homes = _floats(actions.low, actions.high, actions.nearest_positions())
     origin = 0 if actions.origin is None else actions.feature_map(actions.origin)
     features = jax.vmap(jax.vmap(lambda s: actions.feature_map(low + s * (high - low)) - origin))
     return _climber(actions, features, homes)

@@ -1,4 +1,4 @@
-"""Gradient ascent from several starts, inside the unit cube and under a load of 1."""
+"""Gradient ascent from several starts, inside the unit cube and under the thresholds."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
@@ -10,15 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandit.actions.base import Rule, no_load
-from jaxbandit.actions.pieces import Pieces, full_load, playable
+from jaxbandit.actions.pieces import Pieces, largest_share, playable
+from jaxbandit.beliefs import Beliefs, Constraint, Index
 from jaxbandit.elementary import may_fuse
-from jaxbandit.estimation.model import LinearModel
 from jaxbandit.fields import Numeric, number, whole
 from jaxbandit.numerics import norm, random_priority
 from jaxbandit.protocol import Action
 
-# From (n, p) positions to each one's value and load, and whether it may be played.
+# From (n, p) positions to each one's value and share of the threshold, and whether it is allowed.
 Judge = Callable[..., tuple[tuple[Array, Array], Array]]
 
 _LAST_STEP = 1 / 256
@@ -50,7 +49,7 @@ def climb(judge: Judge, starts: Array, step_size: Numeric, steps: int) -> tuple[
     def step(carry: Any, count: Array) -> tuple[Any, None]:
         here, state, best, best_value = carry
         scores, pull_back, fine = jax.vjp(judge, here, has_aux=True)
-        value, load = scores
+        value, share = scores
         better = fine & (value > best_value)
         best = jnp.where((better | (best_value == -jnp.inf))[:, None], here, best)
         # Rows are independent, so the gradient of a sum holds each row's own. An index may have
@@ -63,7 +62,7 @@ def climb(judge: Judge, starts: Array, step_size: Numeric, steps: int) -> tuple[
         move, state = optimizer.update(uphill / (norm(uphill)[:, None] + _FLAT), state)
         # The boundary bends away from its tangent by about the square of the step.
         bend = jnp.minimum(jnp.square(step_size * schedule(count) * norm(outward)), _LARGEST_BEND)
-        there = _project(here, step_size * move, outward, full_load() ** 2 - bend - load)
+        there = _project(here, step_size * move, outward, largest_share() ** 2 - bend - share)
         return (there, state, best, jnp.where(better, value, best_value)), None
 
     start = (starts, optimizer.init(starts), starts, jnp.full(len(starts), -jnp.inf))
@@ -72,7 +71,7 @@ def climb(judge: Judge, starts: Array, step_size: Numeric, steps: int) -> tuple[
 
 @may_fuse
 def _project(here: Array, move: Array, outward: Array, room: Array) -> Array:
-    """The point of the cube nearest here + move at which the linearised load rises by `room`."""
+    """The point of the cube nearest here + move at which the linearised cost rises by `room`."""
     low, high = jnp.maximum(-here, -_LONGEST_MOVE), jnp.minimum(1 - here, _LONGEST_MOVE)
     # The answer is clip(move - push * outward), whose rise is piecewise linear in the push.
     slope = jnp.where(jnp.abs(outward) > 1e-12, outward, jnp.inf)
@@ -119,7 +118,7 @@ class Climbable(Pieces):
     step_size: Numeric = number(0.25, above=0, at_most=1)
 
     def init_search(self, key: Array) -> Climbers:
-        count, size = self.homes().shape
+        count, size = self.nearest_positions().shape
         shift_key, tie_key = jax.random.split(key)
         shift = jax.random.uniform(shift_key, (1, size), jnp.float32)
         positions = (jnp.asarray(spread(count * self.starts, size), float) + shift) % 1
@@ -127,17 +126,17 @@ class Climbable(Pieces):
         return Climbers(positions, positions[-1], jnp.zeros((), jnp.int32), priority)
 
     def maximize(
-        self, search: Climbers, model: LinearModel, index: Rule, allowed: Rule, load: Rule = no_load
+        self, search: Climbers, estimate: Beliefs, index: Index, allowed: Constraint
     ) -> tuple[Action, Climbers]:
         numbers = np.arange(len(search.positions), dtype=np.int32)
         pieces, turns = np.divmod(numbers, self.starts)
 
         def judge(positions: Array) -> tuple[tuple[Array, Array], Array]:
-            belief = model.at(self.locate(pieces, positions))
-            return (index(belief), load(belief)), playable(belief, allowed, load)
+            belief = estimate.at(self.locate(pieces, positions))
+            return (index(belief), allowed.share(belief)), playable(belief, allowed)
 
         positions, values = climb(judge, search.positions, self.step_size, self.steps)
-        action, winner = self._choose(pieces, positions, values, search.priority, model, index)
+        action, winner = self._choose(pieces, positions, values, search.priority, estimate, index)
         fresh = search.fresh + jnp.asarray(spread(1, len(search.fresh))[0], float)
         fresh -= jnp.floor(fresh)
         moved = (search.turn == turns) & (winner != numbers)

@@ -1,32 +1,22 @@
 """What linear agents and environments need from a set of actions."""
 
 import abc
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Hashable
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxbandit.actions.truth import Means, Optimum, Truth
-from jaxbandit.estimation.model import Belief, LinearModel
+from jaxbandit.beliefs import Beliefs, Constraint, Index
 from jaxbandit.fields import Component, Numeric
 from jaxbandit.protocol import Action, Context, Draws, Noise, State
-
-Rule = Callable[[Belief], Array]
-
-
-def no_load(belief: Belief) -> Array:
-    """The load of an agent that may play anything."""
-    return jnp.zeros_like(belief.norm)
 
 
 class ActionSet(Component):
     """A set of actions, each with a feature vector.
 
-    An agent describes a round by three rules on a `Belief`. `index` scores actions and `allowed`
-    has the last word on which may be played. `load` tells a continuous set where the allowed part
-    ends: it is proportional to the length of x along any ray, and is 1 on the boundary.
+    It finds the best action for any index, among those that any `Constraint` allows.
     """
 
     @property
@@ -40,8 +30,8 @@ class ActionSet(Component):
         return None
 
     @property
-    def tracked(self) -> Array | None:
-        """The feature vectors that `LinearModel.at_arms` should keep current."""
+    def tracked(self) -> Numeric:
+        """The feature vectors that `Beliefs.at_arms` stands for."""
         return self.fixed_arms
 
     @property
@@ -78,7 +68,7 @@ class ActionSet(Component):
         return safe_action
 
     @abc.abstractmethod
-    def about(self, safe_action: Numeric) -> "ActionSet":
+    def centered_on(self, safe_action: Numeric) -> "ActionSet":
         """The same actions, with the safe action's features subtracted from everyone's."""
 
     @property
@@ -94,8 +84,9 @@ class ActionSet(Component):
         """The round's context."""
         return None
 
-    def given(self, context: Context) -> Any:
+    def given(self, context: Context) -> "Choices":
         """The `Choices` of a round with this context."""
+        assert isinstance(self, Choices)
         return self
 
     @abc.abstractmethod
@@ -116,12 +107,12 @@ class Choices(ActionSet):
 
     @abc.abstractmethod
     def maximize(
-        self, search: State, model: LinearModel, index: Rule, allowed: Rule, load: Rule = no_load
+        self, search: State, estimate: Beliefs, index: Index, allowed: Constraint
     ) -> tuple[Action, State]:
         """The allowed action with the largest index, or the shortest action if none is allowed."""
 
     @abc.abstractmethod
-    def sample(self, uniform: Array, model: LinearModel, allowed: Rule, load: Rule) -> Action:
+    def sample(self, uniform: Array, estimate: Beliefs, allowed: Constraint) -> Action:
         """A random allowed action, or the shortest action if none is allowed."""
 
     def means(self, truth: Truth, action: Action) -> Means:
@@ -136,7 +127,7 @@ class Choices(ActionSet):
 def pick(among: Array, uniform: Array, fallback: Array) -> Array:
     """The position of a uniformly chosen true entry, or `fallback` if there is none."""
     passed = jnp.cumsum(among.astype(jnp.int32))
-    rank = jnp.minimum((uniform * passed[-1]).astype(jnp.int32), passed[-1] - 1)
+    rank = jnp.minimum((uniform * passed[-1].astype(float)).astype(jnp.int32), passed[-1] - 1)
     return jnp.where(passed[-1] > 0, jnp.sum(passed <= rank), fallback).astype(jnp.int32)
 
 

@@ -56,14 +56,14 @@ class Boxes(Climbable):
 
     def reach(self) -> Array:
         faces = jnp.abs(jnp.concatenate(self.corners, axis=1))
-        nearest = norm(self._home_features())
+        nearest = norm(self._nearest_features())
         return least_positive(jnp.where(self.holds_origin()[:, None], faces, nearest[:, None]))
 
-    def about(self, safe_action: Numeric) -> "Boxes":
+    def centered_on(self, safe_action: Numeric) -> "Boxes":
         low, high = (corner - safe_action[None, :] for corner in self.corners)
         return dataclasses.replace(self, low=low, high=high)
 
-    def homes(self) -> Numeric:
+    def nearest_positions(self) -> Numeric:
         low, high = self.corners
         return to_cube(0 * low, low, high)
 
@@ -109,4 +109,4 @@ def check_corners(low: np.ndarray, high: np.ndarray) -> None:
 
 def to_cube(point: Numeric, low: Numeric, high: Numeric) -> Numeric:
     """The position, in the unit cube, of the box's nearest point to `point`."""
-    return ((point - low) / (high - low + (high == low))).clip(0, 1)
+    return ((point - low) / (high - low + (high == low).astype(high.dtype))).clip(0, 1)

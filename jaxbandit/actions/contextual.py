@@ -15,7 +15,7 @@ from jaxbandit.actions.base import ActionSet
 from jaxbandit.actions.features import check_bound, within_bound
 from jaxbandit.actions.finite import Finite
 from jaxbandit.actions.truth import Truth
-from jaxbandit.estimation.model import Belief, LinearModel
+from jaxbandit.beliefs import Belief, Beliefs
 from jaxbandit.fields import NumberRule, Numeric, number, whole
 from jaxbandit.numerics import norm, random_priority, take
 from jaxbandit.protocol import Draws, Noise
@@ -44,8 +44,8 @@ class _Offered(Finite):
             return listed
         return listed & within_bound(self.features(action), self.bound)
 
-    def believe(self, model: LinearModel) -> Belief:
-        return model.at(self.arms)
+    def believe(self, estimate: Beliefs) -> Belief:
+        return estimate.at(self.arms)
 
     def _on_offer(self, flags: Array) -> Array:
         return flags & self.available
@@ -135,7 +135,7 @@ class ContextTable(Contextual):
     def extremes(self, parameter: np.ndarray) -> np.ndarray:
         return self.features[self.offered] @ parameter
 
-    def about(self, safe_action: Numeric) -> "ContextTable":
+    def centered_on(self, safe_action: Numeric) -> "ContextTable":
         return dataclasses.replace(self, features=self.features - safe_action[None, None, :])
 
     def highest_optimum(self, truth: Truth) -> Array:
@@ -179,7 +179,7 @@ class ContextFunction(Contextual):
     size: int = eqx.field(static=True, converter=lambda size: whole("size", size))
     bound: Numeric = number(1.0, above=0)
     origin: Numeric = number(None, ndim=1)
-    """Set by `about`: the features of the known safe action."""
+    """Set by `centered_on`: the features of the known safe action."""
 
     def validate(self) -> None:
         if not callable(self.function):
@@ -203,7 +203,7 @@ class ContextFunction(Contextual):
     def extremes(self, parameter: np.ndarray) -> np.ndarray:
         return self._probes() @ parameter
 
-    def about(self, safe_action: Numeric) -> "ContextFunction":
+    def centered_on(self, safe_action: Numeric) -> "ContextFunction":
         return eqx.tree_at(lambda s: s.origin, self, safe_action, is_leaf=lambda x: x is None)
 
     def context_draws(self) -> Draws:

@@ -56,7 +56,7 @@ class Continuous(Climbable):
     high: Numeric = number(ndim=1, kw_only=False)
     bound: Numeric = number(None, above=0)
     origin: Numeric = number(None, ndim=1)
-    """Set by `about`: the known safe action."""
+    """Set by `centered_on`: the known safe action."""
 
     def validate(self) -> None:
         check_corners(self.low, self.high)
@@ -96,10 +96,10 @@ class Continuous(Climbable):
             raise ValueError("safe_action must be an action between low and high.")
         return _evaluate(self.feature_map, safe_action[None, :])[0]
 
-    def about(self, safe_action: Numeric) -> "Continuous":
+    def centered_on(self, safe_action: Numeric) -> "Continuous":
         return eqx.tree_at(lambda s: s.origin, self, safe_action, is_leaf=lambda x: x is None)
 
-    def homes(self) -> Numeric:
+    def nearest_positions(self) -> Numeric:
         home = 0 * self.low if self.origin is None else self.origin
         return to_cube(home, self.low, self.high)[None, :]
 
@@ -125,15 +125,17 @@ class Continuous(Climbable):
 
         def judge(positions: Array) -> tuple[tuple[Array, Array], Array]:
             means = truth.at(self.locate(None, positions))
-            load = jnp.max(means.cost / truth.threshold[None, :], axis=1)
-            return (means.reward, load), ~means.violated
+            share = jnp.max(means.cost / truth.threshold[None, :], axis=1)
+            return (means.reward, share), ~means.violated
 
         def search(starts: Array) -> Array:
             stage = lambda positions, size: climb(judge, positions, size, _STEPS)  # noqa: E731
             return jnp.max(lax.scan(stage, starts, jnp.asarray(_STEP_SIZES))[1])
 
         others = jnp.asarray(spread(_BATCHES * _BATCH_SIZE - 1, len(self.low)), float)
-        starts = jnp.concatenate([self.homes(), others]).reshape(_BATCHES, _BATCH_SIZE, -1)
+        starts = jnp.concatenate([self.nearest_positions(), others]).reshape(
+            _BATCHES, _BATCH_SIZE, -1
+        )
         return Optimum(jnp.max(lax.map(search, starts)))
 
     @property

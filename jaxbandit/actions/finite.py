@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.actions.base import Choices, Rule, is_below, no_load, pick
+from jaxbandit.actions.base import Choices, is_below, pick
 from jaxbandit.actions.truth import Means, Optimum, Truth
-from jaxbandit.estimation.model import Belief, LinearModel
+from jaxbandit.beliefs import Belief, Beliefs, Constraint, Index
 from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.numerics import best_of, norm, random_priority, take
 
@@ -52,7 +52,7 @@ class Finite(Choices):
     def extremes(self, parameter: np.ndarray) -> np.ndarray:
         return self.arms @ parameter
 
-    def about(self, safe_action: Numeric) -> "Finite":
+    def centered_on(self, safe_action: Numeric) -> "Finite":
         return dataclasses.replace(self, arms=self.arms - safe_action[None, :])
 
     def features(self, action: Array) -> Array:
@@ -64,21 +64,23 @@ class Finite(Choices):
     def init_search(self, key: Array) -> Array:
         return random_priority(key, len(self.arms))
 
-    def believe(self, model: LinearModel) -> Belief:
-        """The model's belief about every arm."""
-        return model.at_arms()
+    def believe(self, estimate: Beliefs) -> Belief:
+        """The belief about every arm."""
+        return estimate.at_arms()
 
     def maximize(
-        self, search: Array, model: LinearModel, index: Rule, allowed: Rule, load: Rule = no_load
+        self, search: Array, estimate: Beliefs, index: Index, allowed: Constraint
     ) -> tuple[Array, Array]:
-        belief = self.believe(model)
+        belief = self.believe(estimate)
         values = jnp.where(self._on_offer(allowed(belief)), index(belief), -jnp.inf)
         # An index that is NaN gives an arm that does not exist, so that the trial is reported.
         broken = jnp.isnan(jnp.max(values))
         return jnp.where(broken, -1, best_of(values, search, self._last_resort())), search
 
-    def sample(self, uniform: Array, model: LinearModel, allowed: Rule, load: Rule) -> Array:
-        return pick(self._on_offer(allowed(self.believe(model))), uniform[0], self._last_resort())
+    def sample(self, uniform: Array, estimate: Beliefs, allowed: Constraint) -> Array:
+        return pick(
+            self._on_offer(allowed(self.believe(estimate))), uniform[0], self._last_resort()
+        )
 
     def means(self, truth: Truth, action: Array) -> Means:
         # The table does not change, so a round only looks its row up.

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.actions.base import Choices, Rule, is_below, pick
+from jaxbandit.actions.base import Choices, is_below, pick
 from jaxbandit.actions.truth import Means, Truth
-from jaxbandit.estimation.model import Belief, LinearModel
+from jaxbandit.beliefs import Belief, Beliefs, Constraint, Index
 from jaxbandit.fields import Numeric
 from jaxbandit.numerics import best_of, norm, take
 from jaxbandit.protocol import Action
@@ -26,21 +26,21 @@ class Point(NamedTuple):
     """From 0 at its start to 1 at its end; in a box, one such number per coordinate."""
 
 
-def full_load() -> float:
-    """The load that searches stay under, so that rounding cannot cross the true boundary."""
+def largest_share() -> float:
+    """The share of a threshold that searches stay under, so that rounding cannot cross it."""
     return 1 - 64 * float(jnp.finfo(jnp.result_type(float)).eps)
 
 
-def playable(belief: Belief, allowed: Rule, load: Rule) -> Array:
+def playable(belief: Belief, allowed: Constraint) -> Array:
     """Which actions are allowed with room for rounding."""
-    return allowed(belief) & (load(belief) <= full_load())
+    return allowed(belief) & (allowed.share(belief) <= largest_share())
 
 
 class Pieces(Choices):
     """A union of M pieces. Methods work on tables of positions, with shape (n, p)."""
 
     @abc.abstractmethod
-    def homes(self) -> Numeric:
+    def nearest_positions(self) -> Numeric:
         """(M, p): the position in each piece that is nearest to the origin."""
 
     @abc.abstractmethod
@@ -57,14 +57,14 @@ class Pieces(Choices):
 
     def contains(self, action: Point) -> Array:
         inside = jnp.all((action.position >= 0) & (action.position <= 1))
-        return is_below(action.piece, len(self.homes())) & inside
+        return is_below(action.piece, len(self.nearest_positions())) & inside
 
     def shortest(self) -> float:
-        return np.linalg.norm(self._home_features(), axis=-1).min()
+        return np.linalg.norm(self._nearest_features(), axis=-1).min()
 
     def holds_origin(self) -> Array:
         """Which pieces pass through the origin, up to rounding."""
-        distances = norm(self._home_features())
+        distances = norm(self._nearest_features())
         return distances <= 8 * jnp.finfo(distances.dtype).eps * self.longest()
 
     def means(self, truth: Truth, action: Action) -> Means:
@@ -74,22 +74,22 @@ class Pieces(Choices):
 
     def shrink(self, action: Point, factor: Array) -> Point:
         """The action with `factor` times the features, in a flat piece that holds the origin."""
-        home = take(self.homes(), action.piece).reshape(action.position.shape)
+        home = take(self.nearest_positions(), action.piece).reshape(action.position.shape)
         return Point(action.piece, jnp.clip(home + factor * (action.position - home), 0, 1))
 
     @property
     def sample_size(self) -> int:
-        return 1 + self.homes().shape[1]
+        return 1 + self.nearest_positions().shape[1]
 
-    def sample(self, uniform: Array, model: LinearModel, allowed: Rule, load: Rule) -> Action:
-        """A uniform point of a usable piece, moved halfway home until it is allowed."""
-        usable = allowed(model.at(jnp.asarray(self._home_features())))
+    def sample(self, uniform: Array, estimate: Beliefs, allowed: Constraint) -> Action:
+        """A uniform point of a usable piece, moved halfway to its safest until it is allowed."""
+        usable = allowed(estimate.at(jnp.asarray(self._nearest_features())))
         piece = pick(usable, uniform[0], self._nearest_piece())
-        home = take(self.homes(), piece)
+        home = take(self.nearest_positions(), piece)
         shares = jnp.asarray(0.5 ** np.arange(_HALVINGS), float)
         path = home[None, :] + shares[:, None] * (uniform[1:] - home)[None, :]
-        belief = model.at(self.locate(jnp.full(_HALVINGS, piece), path))
-        share = jnp.max(jnp.where(playable(belief, allowed, load), shares, 0))
+        belief = estimate.at(self.locate(jnp.full(_HALVINGS, piece), path))
+        share = jnp.max(jnp.where(playable(belief, allowed), shares, 0))
         return self.to_action(piece, home + share * (uniform[1:] - home))
 
     def _choose(
@@ -98,26 +98,26 @@ class Pieces(Choices):
         positions: Array,
         values: Array,
         priority: Array,
-        model: LinearModel,
-        index: Rule,
+        estimate: Beliefs,
+        index: Index,
     ) -> tuple[Action, Array]:
         """The best of n candidates and the shortest action, which is number n; and its number."""
         nearest = self._nearest_piece()
         pieces = jnp.append(jnp.asarray(pieces, jnp.int32), nearest)
-        positions = jnp.concatenate([positions, take(self.homes(), nearest)[None, :]])
-        at_home = index(model.at(take(self._home_features(), nearest)[None, :]))
+        positions = jnp.concatenate([positions, take(self.nearest_positions(), nearest)[None, :]])
+        at_home = index(estimate.at(take(self._nearest_features(), nearest)[None, :]))
         scores = jnp.concatenate([values, at_home])
         best = best_of(scores, priority, fallback=len(values))
         # An index that is NaN gives an action that is NaN, so that the trial is reported.
         position = jnp.where(jnp.isnan(jnp.max(scores)), jnp.nan, take(positions, best))
         return self.to_action(take(pieces, best), position), best
 
-    def _home_features(self) -> Numeric:
-        homes = self.homes()
-        return self.locate(np.arange(len(homes)), homes)
+    def _nearest_features(self) -> Numeric:
+        nearest_positions = self.nearest_positions()
+        return self.locate(np.arange(len(nearest_positions)), nearest_positions)
 
     def _nearest_piece(self) -> Array:
-        return jnp.argmin(norm(self._home_features())).astype(jnp.int32)
+        return jnp.argmin(norm(self._nearest_features())).astype(jnp.int32)
 
 
 def rows(table: Numeric, numbers: Numeric) -> Numeric:

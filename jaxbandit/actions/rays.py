@@ -4,11 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.actions.base import Rule, no_load
-from jaxbandit.actions.pieces import Pieces, Point, full_load, least_positive, rows
+from jaxbandit.actions.pieces import Pieces, Point, largest_share, least_positive, rows
 from jaxbandit.actions.segments import Segments
 from jaxbandit.actions.truth import Optimum, Truth
-from jaxbandit.estimation.model import Belief, LinearModel
+from jaxbandit.beliefs import Belief, Beliefs, Constraint, Index
 from jaxbandit.fields import Numeric, number
 from jaxbandit.numerics import norm, random_priority, take
 
@@ -49,10 +48,10 @@ class Rays(Pieces):
         """The same actions."""
         return Segments(0 * self.directions, self.directions)
 
-    def about(self, safe_action: Numeric) -> Segments:
-        return self.as_segments().about(safe_action)
+    def centered_on(self, safe_action: Numeric) -> Segments:
+        return self.as_segments().centered_on(safe_action)
 
-    def homes(self) -> np.ndarray:
+    def nearest_positions(self) -> np.ndarray:
         return np.zeros((len(self.directions), 1), np.float32)
 
     def locate(self, pieces: Numeric, positions: Numeric) -> Numeric:
@@ -68,16 +67,16 @@ class Rays(Pieces):
         return random_priority(key, len(self.directions) + 1)
 
     def maximize(
-        self, search: Array, model: LinearModel, index: Rule, allowed: Rule, load: Rule = no_load
+        self, search: Array, estimate: Beliefs, index: Index, allowed: Constraint
     ) -> tuple[Point, Array]:
-        scales, belief = _farthest(model, load)
+        scales, belief = _farthest(estimate, allowed)
         values = jnp.where(allowed(belief), index(belief), -jnp.inf)
         pieces = np.arange(len(scales))
-        return self._choose(pieces, scales[:, None], values, search, model, index)[0], search
+        return self._choose(pieces, scales[:, None], values, search, estimate, index)[0], search
 
-    def sample(self, uniform: Array, model: LinearModel, allowed: Rule, load: Rule) -> Point:
+    def sample(self, uniform: Array, estimate: Beliefs, allowed: Constraint) -> Point:
         """A uniform point on the allowed part of a uniformly chosen ray."""
-        scales, belief = _farthest(model, load)
+        scales, belief = _farthest(estimate, allowed)
         ray = (uniform[0] * len(scales)).astype(jnp.int32)
         return Point(ray, uniform[1] * take(jnp.where(allowed(belief), scales, 0), ray))
 
@@ -85,8 +84,8 @@ class Rays(Pieces):
         return self.as_segments().optimum(truth)
 
 
-def _farthest(model: LinearModel, load: Rule) -> tuple[Array, Belief]:
+def _farthest(estimate: Beliefs, allowed: Constraint) -> tuple[Array, Belief]:
     """The largest allowed scale on each ray, and the belief there."""
-    ends = model.at_arms()
-    scales = 1 / jnp.maximum(1, load(ends) * (1 / full_load()))
-    return scales, ends.scaled(scales)
+    ends = estimate.at_arms()
+    scales = 1 / jnp.maximum(1, allowed.share(ends) * (1 / largest_share()))
+    return scales, estimate.along_rays(ends, scales)

@@ -4,11 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandit.actions.base import Rule, no_load
 from jaxbandit.actions.pieces import Pieces, Point, least_positive, playable, rows
 from jaxbandit.actions.truth import Optimum, Truth
+from jaxbandit.beliefs import Beliefs, Constraint, Index
 from jaxbandit.elementary import may_fuse
-from jaxbandit.estimation.model import LinearModel
 from jaxbandit.fields import Numeric, number
 from jaxbandit.numerics import norm, random_priority
 
@@ -50,17 +49,17 @@ class Segments(Pieces):
     def reach(self) -> Array:
         ends = jnp.stack([norm(self.starts), norm(self.ends)])
         return least_positive(
-            jnp.where(self.holds_origin()[None, :], ends, norm(self._home_features())[None, :])
+            jnp.where(self.holds_origin()[None, :], ends, norm(self._nearest_features())[None, :])
         )
 
-    def about(self, safe_action: Numeric) -> "Segments":
+    def centered_on(self, safe_action: Numeric) -> "Segments":
         return Segments(self.starts - safe_action[None, :], self.ends - safe_action[None, :])
 
-    def homes(self) -> Numeric:
+    def nearest_positions(self) -> Numeric:
         along = self.ends - self.starts
         squared = (along * along).sum(axis=1, keepdims=True)
         toward = -(self.starts * along).sum(axis=1, keepdims=True)
-        return (toward / (squared + (squared == 0))).clip(0, 1)
+        return (toward / (squared + (squared == 0).astype(squared.dtype))).clip(0, 1)
 
     @may_fuse
     def locate(self, pieces: Numeric, positions: Numeric) -> Numeric:
@@ -73,17 +72,17 @@ class Segments(Pieces):
         return random_priority(key, _SEEDS * len(self.starts) + 1)
 
     def maximize(
-        self, search: Array, model: LinearModel, index: Rule, allowed: Rule, load: Rule = no_load
+        self, search: Array, estimate: Beliefs, index: Index, allowed: Constraint
     ) -> tuple[Point, Array]:
         count = len(self.starts)
         pieces = np.tile(np.arange(count), _SEEDS)
-        seeds = jnp.append(np.repeat([0.0, 0.5, 1.0], count), self.homes()[:, 0])
+        seeds = jnp.append(np.repeat([0.0, 0.5, 1.0], count), self.nearest_positions()[:, 0])
 
         def judge(positions: Array) -> tuple[Array, ...]:
-            belief = model.at(self.locate(pieces, positions[:, None]))
-            fine = playable(belief, allowed, load)
-            # A point that is not allowed heads for a lighter load.
-            return positions, fine, jnp.where(fine, index(belief), -load(belief))
+            belief = estimate.at(self.locate(pieces, positions[:, None]))
+            fine = playable(belief, allowed)
+            # A point that is not allowed heads for a lower cost.
+            return positions, fine, jnp.where(fine, index(belief), -allowed.share(belief))
 
         def refine(best: tuple[Array, ...], step: Array) -> tuple[tuple[Array, ...], None]:
             moved = judge(jnp.clip(best[0] + step, 0, 1))
@@ -93,7 +92,7 @@ class Segments(Pieces):
         steps = np.outer(0.5 ** np.arange(2, 2 + _HALVINGS), [1, -1]).ravel()
         (positions, fine, merit), _ = lax.scan(refine, judge(seeds), jnp.asarray(steps, float))
         values = jnp.where(fine, merit, -jnp.inf)
-        return self._choose(pieces, positions[:, None], values, search, model, index)[0], search
+        return self._choose(pieces, positions[:, None], values, search, estimate, index)[0], search
 
     def optimum(self, truth: Truth) -> Optimum:
         truth = truth.in_rows()

@@ -54,7 +54,7 @@ class Supplied(Contextual):
     def extremes(self, parameter: np.ndarray) -> np.ndarray:
         return np.array([-1, 1]) * self.bound * np.linalg.norm(parameter)
 
-    def about(self, safe_action: Numeric) -> "Supplied":
+    def centered_on(self, safe_action: Numeric) -> "Supplied":
         return Supplied(self.arms, self.size, bound=self.bound + norm(safe_action))
 
     def draw_context(self, noise: Any) -> Any:

@@ -1,9 +1,12 @@
 """The algorithms."""
 
-from jaxbandit.agents import conservative, safe
+from jaxbandit.agents import conservative, learners, safe
 from jaxbandit.agents.conservative import *  # noqa: F403
+from jaxbandit.agents.learners import *  # noqa: F403
+from jaxbandit.agents.linear import LinearAgent
 from jaxbandit.agents.safe import *  # noqa: F403
 
-__all__: list[str] = []
+__all__ = ["LinearAgent"]
 __all__ += safe.__all__
 __all__ += conservative.__all__
+__all__ += learners.__all__

@@ -1,25 +1,28 @@
-"""What all linear agents share: regress, score each action, play the best allowed one."""
+"""The round of every index rule: estimate, certify, score, choose, observe, update.
 
-import abc
-from functools import partial
+The comments give the lines of Algorithm 1 in the NCS-LUCB paper.
+"""
+
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.actions.base import Rule, no_load
-from jaxbandit.estimation.model import Belief, LinearModel, ModelState
-from jaxbandit.estimation.widths import Confidence
-from jaxbandit.fields import Numeric, number, option
-from jaxbandit.problems.linear import LinearProblem
-from jaxbandit.protocol import Action, Agent, Feedback, Round, State, expect
+from jaxbandit.beliefs import UNCONSTRAINED, Belief, Constraint, Index
+from jaxbandit.estimators import Estimate, Estimator, Ridge
+from jaxbandit.facts.linear import LinearProblem
+from jaxbandit.fields import Numeric, changed_fields, number, option, overrides
+from jaxbandit.protocol import Action, Agent, Feedback, Round, SomeProblem, State, expect, weighted
 
 
 class LinearState(NamedTuple):
-    """The regression, and the action set's own notes."""
+    """What an index rule carries. A subclass may use a named tuple with further fields."""
 
-    model: ModelState
+    model: State
+    """The estimator's state."""
     search: State
+    """The action set's own notes, such as its order for breaking ties."""
 
 
 class LinearAgent(Agent):
@@ -30,93 +33,94 @@ class LinearAgent(Agent):
         regularization: The ridge penalty, lambda.
         confidence: "paper" for the NCS-LUCB paper's width, or "tight" for a narrower one with
             the same guarantee.
+        estimator: Another `Estimator`, in place of the ridge regression and its three arguments.
     """
 
     delta: Numeric = number(0.01, above=0, below=1)
     regularization: Numeric = number(1.0, above=0)
     confidence: str = option("paper", "tight")
+    estimator: Estimator | None = eqx.field(default=None, kw_only=True)
 
-    @abc.abstractmethod
-    def index(self, problem: Any, belief: Belief, now: Round) -> Array:
-        """The score of each action in `belief`."""
-
-    def allowed(self, problem: Any, belief: Belief) -> Array:
-        """Which actions in `belief` may be played."""
-        return jnp.ones(belief.norm.shape, bool)
-
-    def load(self, problem: Any, belief: Belief) -> Array:
-        """`allowed` as a number that scales with x and is 1 on the boundary: see `ActionSet`."""
-        return no_load(belief)
-
-    def scorer(self, problem: Any, state: Any, now: Round) -> Rule:
-        """The round's index as a function of a belief. Override it if it needs the state."""
-        return lambda belief: self.index(problem, belief, now)
-
-    def cost_shape(self, problem: Any) -> tuple[int, ...]:
-        """The shape of the costs to regress on; (0,) ignores them."""
-        return (0,)
-
-    def model(self, problem: LinearProblem, state: LinearState) -> LinearModel:
-        """The estimates and widths that `state` holds."""
-        return LinearModel(*self._constants(problem), state.model)
-
-    def requirements(self, problem: LinearProblem) -> dict[str, Array]:
-        # The first observation of a direction cancels all but this share of the ridge's root.
-        remaining = jnp.sqrt(self.regularization) / problem.feature_bound
-        message = (
-            "regularization is too small beside the squared length of the features for this "
-            "precision. Raise it, shorten the features, or pass dtype='float64'."
-        )
-        return {message: remaining >= 1000 * jnp.finfo(remaining.dtype).eps}
-
-    def init(self, problem: LinearProblem, key: Array) -> LinearState:
-        expect(self, problem, LinearProblem, "jb.envs.SafeLinear")
-        model = LinearModel.empty(*self._constants(problem))
-        return LinearState(model.state, problem.actions.init_search(key))
-
-    def act(
-        self, problem: LinearProblem, state: LinearState, now: Round
-    ) -> tuple[Action, LinearState]:
-        action, search = problem.actions.given(now.context).maximize(
-            state.search,
-            self.model(problem, state),
-            index=partial(self._one_score_each, self.scorer(problem, state, now)),
-            allowed=partial(self.allowed, problem),
-            load=partial(self.load, problem),
-        )
+    def act(self, problem: LinearProblem, state: State, now: Round) -> tuple[Action, State]:
+        estimate = self.estimate(problem, state)  # 2-4: Lambda, theta-hat and gamma-hat
+        allowed = self.constraint(problem)  # 5: the estimated safe set
+        index = self._checked(self.scorer(problem, state, now))  # 6: reward plus bonus ...
+        actions = problem.actions.given(now.context)
+        action, search = actions.maximize(state.search, estimate, index, allowed)  # ... argmax
         return action, state._replace(search=search)
 
+    @weighted
     def update(
-        self,
-        problem: LinearProblem,
-        state: LinearState,
-        now: Round,
-        action: Action,
-        feedback: Feedback,
-    ) -> LinearState:
-        features = problem.actions.given(now.context).features(action)
-        return state._replace(model=self.model(problem, state).update(features, feedback))
+        self, problem: LinearProblem, state: State, now: Round, action: Action, feedback: Feedback
+    ) -> State:
+        features = problem.actions.given(now.context).features(action)  # 7: play and observe
+        model = self.estimate(problem, state).update(features, feedback, now.weight)
+        return state._replace(model=model)
 
-    def _one_score_each(self, index: Rule, belief: Belief) -> Array:
-        if jnp.shape(scores := index(belief)) != belief.norm.shape:
-            raise TypeError(
-                f"{type(self).__name__}.index returned shape {jnp.shape(scores)} for "
-                f"{belief.norm.size} actions. Return one score for each, shaped like belief.reward."
-            )
-        return scores
+    def estimate(self, problem: LinearProblem, state: State) -> Estimate:
+        """What the agent knows in `state`."""
+        return Estimate(self.chosen_estimator(), problem, state.model)
 
-    def _constants(
-        self, problem: LinearProblem
-    ) -> tuple[Confidence, tuple[int, ...], Array | None]:
-        cost_shape = self.cost_shape(problem)
-        confidence = Confidence(
-            tight=self.confidence == "tight",
-            delta=self.delta / max((1, *cost_shape)),
+    def constraint(self, problem: SomeProblem) -> Constraint:
+        """Which actions may be played."""
+        return UNCONSTRAINED
+
+    def index(self, problem: SomeProblem, belief: Belief, now: Round) -> Array:
+        """The score of each action in `belief`."""
+        raise NotImplementedError
+
+    def scorer(self, problem: SomeProblem, state: Any, now: Round) -> Index:
+        """The round's index as a function of a belief. Override it in place of `index` to read
+        the state."""
+        return lambda belief: self.index(problem, belief, now)
+
+    def init(self, problem: LinearProblem, key: Array) -> State:
+        expect(self, problem, LinearProblem, "jb.envs.SafeLinear")
+        return LinearState(self.chosen_estimator().start(problem), problem.actions.init_search(key))
+
+    def requirements(self, problem: LinearProblem) -> dict[str, Array]:
+        return self.chosen_estimator().requirements(problem)
+
+    def chosen_estimator(self) -> Estimator:
+        """`estimator`, or else the ridge regression that the other arguments describe."""
+        if self.estimator is not None:
+            return self.estimator
+        return Ridge(
+            delta=self.delta,
             regularization=self.regularization,
-            noise=problem.noise,
-            norm_bound=problem.norm_bound,
-            feature_bound=problem.feature_bound,
-            horizon=problem.horizon,
-            dimension=problem.actions.dimension,
+            confidence=self.confidence,
+            learn_costs=self._learns_costs,
         )
-        return confidence, cost_shape, problem.actions.tracked
+
+    @property
+    def _learns_costs(self) -> bool:
+        return overrides(self, LinearAgent, "constraint")
+
+    def __check_init__(self) -> None:
+        methods = "index", "scorer", "act"
+        if not any(overrides(self, LinearAgent, name) for name in methods):
+            raise TypeError(f"{type(self).__name__} must define the method index, or scorer.")
+        if self.estimator is None:
+            return
+        if not isinstance(self.estimator, Estimator):
+            raise TypeError(
+                "estimator must be a jb.estimators.Estimator, with its parentheses; "
+                f"got {self.estimator!r:.80}."
+            )
+        for name in changed_fields(self, "delta", "regularization", "confidence"):
+            raise ValueError(
+                f"{name} belongs to the default ridge regression, which estimator replaces. Give "
+                f"it to the estimator, and sweep it as estimator__{name}."
+            )
+
+    def _checked(self, index: Index) -> Index:
+        def one_score_each(belief: Belief) -> Array:
+            if jnp.shape(scores := index(belief)) != belief.norm.shape:
+                raise TypeError(
+                    f"{type(self).__name__}.index returned shape {jnp.shape(scores)} for "
+                    f"{belief.norm.size} actions. Return one score for each, shaped like "
+                    "belief.reward."
+                )
+            return scores
+
+        return one_score_each

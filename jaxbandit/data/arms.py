@@ -14,9 +14,9 @@ from jaxbandit.data.shares import menu, suggest_shares
 from jaxbandit.data.sources import Source, noise_of, terms_of
 from jaxbandit.data.units import InUserUnits
 from jaxbandit.envs import ConservativeArms, ConservativeLinear, SafeLinear
+from jaxbandit.facts.linear import SafeProblem
 from jaxbandit.fields import NumberRule
 from jaxbandit.numerics import matmul
-from jaxbandit.problems.linear import SafeProblem
 from jaxbandit.protocol import Action, Draws, Noise, Outcome
 from jaxbandit.theory.safe.diagnosis import certifiable
 from jaxbandit.theory.safe.geometry import TOLERANCE

@@ -24,9 +24,9 @@ from jaxbandit.data.shares import menu, suggest_shares
 from jaxbandit.data.units import InUserUnits
 from jaxbandit.envs import ConservativeContextual
 from jaxbandit.experiment.memory import require_memory
+from jaxbandit.facts.linear import BestSafeAction, SafeProblem
 from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.numerics import matmul, take
-from jaxbandit.problems.linear import BestSafeAction, SafeProblem
 from jaxbandit.protocol import Action, Draws, Feedback, Noise, Outcome
 
 

@@ -29,6 +29,7 @@ class Stream(enum.IntEnum):
     ENVIRONMENT = 0
     AGENT = 1
     INIT = 2
+    ENVIRONMENT_KEY = 3
 
 
 def trial_key(seed: Array, instance: Array, trial: Array) -> Words:
@@ -37,9 +38,9 @@ def trial_key(seed: Array, instance: Array, trial: Array) -> Words:
     return threefry((seed, jnp.zeros((), _u32)), (instance, trial))
 
 
-def init_key(key: Words) -> Array:
-    """The key that a trial's agent receives in `init`: raw, so that a state can store it."""
-    words = threefry(key, (jnp.zeros((), _u32), jnp.asarray(Stream.INIT << 28, _u32)))
+def init_key(key: Words, stream: Stream = Stream.INIT) -> Array:
+    """A key for `jax.random`, by default the agent's in `init`. Raw, so a state can store it."""
+    words = threefry(key, (jnp.zeros((), _u32), jnp.asarray(stream << 28, _u32)))
     return jnp.stack(words)
 
 

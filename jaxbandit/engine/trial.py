@@ -92,6 +92,8 @@ def start(job: Job) -> tuple[Carry, dict[str, Array]]:
 def play_round(job: Job, carry: Carry, given: RoundInput) -> tuple[Carry, Step]:
     """One round: context, action, outcome, learning and the running totals."""
     agent, env, before = job.agent, job.env, with_keys(carry)
+    key = init_key(_key(job), Stream.ENVIRONMENT_KEY)
+    given = given._replace(env=given.env._replace(t=given.t, trial_key=key))
     # Users' own `@` must not fall to TF32 or bfloat16 either.
     with jax.default_matmul_precision("highest"):
         problem = env.problem(job.horizon)

@@ -15,9 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbandit.experiment import trees
+from jaxbandit.experiment.arrays import Labels, coordinate
 from jaxbandit.experiment.draft import Draft, replacing, signals_held
 from jaxbandit.experiment.memory import require_memory
-from jaxbandit.experiment.run import Labels, coordinate
 
 FORMAT_VERSION = 2
 _SEAL = b"\njaxbandit crc32 %08x\n"

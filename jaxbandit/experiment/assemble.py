@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from jaxbandit.experiment import hosts
+from jaxbandit.experiment.arrays import AgentArrays
 from jaxbandit.experiment.progress import Progress
-from jaxbandit.experiment.run import Run
 from jaxbandit.experiment.runner import Runner
 from jaxbandit.experiment.trajectories import Tracer
 
@@ -28,7 +28,7 @@ def ambiguous_names(runners: list[Runner]) -> frozenset[str]:
 
 def assemble(
     name: Hashable, runner: Runner, tracer: Tracer, ambiguous: frozenset[str], bar: Progress
-) -> Run:
+) -> AgentArrays:
     """One agent's run, from all hosts and with its trajectories.
 
     Failed trials are reported, and their regret is blanked.
@@ -55,7 +55,7 @@ def assemble(
     shape = (*map(len, axes.values()), lanes.trials)
     record, pulls, states, failed = jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), totals)
     arms = lanes.envs.first.arm_labels
-    return Run(
+    return AgentArrays(
         axes=axes,
         tuned=tuple(tuned),
         t=runner.t,

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxbandit.experiment.arrays import AgentArrays, coordinate, locate
 from jaxbandit.experiment.memory import require_memory
-from jaxbandit.experiment.run import Run, coordinate, locate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +31,9 @@ class Result:
         named: Whether the agents were given as a dict.
     """
 
-    def __init__(self, runs: dict[Hashable, Run], named: bool, config: dict[str, Any]) -> None:
+    def __init__(
+        self, runs: dict[Hashable, AgentArrays], named: bool, config: dict[str, Any]
+    ) -> None:
         self.runs, self.named, self.config = runs, named, config
 
     @functools.cached_property
@@ -235,7 +237,7 @@ class Result:
         return lines
 
     @property
-    def _any(self) -> Run:
+    def _any(self) -> AgentArrays:
         return next(iter(self.runs.values()))
 
     @property
@@ -243,7 +245,7 @@ class Result:
         tuned = [axis for run in self.runs.values() for axis in run.tuned]
         return list(dict.fromkeys([*tuned, *self._any.axes]))
 
-    def _each(self, part: Callable[[Run], Any]) -> Any:
+    def _each(self, part: Callable[[AgentArrays], Any]) -> Any:
         return {k: part(run) for k, run in self.runs.items()} if self.named else part(self._any)
 
     def _join(self, part: Callable[[Any], "xr.DataArray"], missing: Any = None) -> "xr.DataArray":

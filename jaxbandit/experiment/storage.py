@@ -6,30 +6,33 @@ from typing import Any
 import numpy as np
 
 from jaxbandit.experiment import archive
+from jaxbandit.experiment.arrays import AgentArrays
 from jaxbandit.experiment.config import distinct
-from jaxbandit.experiment.run import Run
 
 _KIND = "jaxbandit result"
 
 
-def write(path: str | os.PathLike[str], runs: dict[Any, Run], named: bool, config: Any) -> None:
+def write(
+    path: str | os.PathLike[str], runs: dict[Any, AgentArrays], named: bool, config: Any
+) -> None:
     """See `Result.save`."""
     groups = {f"agent_{n}": _group(name, run) for n, (name, run) in enumerate(runs.items())}
     overview = archive.Group({"agents": list(runs), "named": named, "config": config})
     archive.write(archive.file_path("path", path), _KIND, {"experiment": overview, **groups})
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[Any, Run], bool, Any]:
+def read(path: str | os.PathLike[str]) -> tuple[dict[Any, AgentArrays], bool, Any]:
     """The arguments that `write` was given."""
     groups = archive.read(archive.file_path("path", path), _KIND)
     overview = groups["experiment"]
     runs = {
-        name: Run(**groups[f"agent_{n}"]) for n, name in enumerate(distinct(overview["agents"]))
+        name: AgentArrays(**groups[f"agent_{n}"])
+        for n, name in enumerate(distinct(overview["agents"]))
     }
     return runs, overview["named"], overview["config"]
 
 
-def _group(name: Any, run: Run) -> archive.Group:
+def _group(name: Any, run: AgentArrays) -> archive.Group:
     coordinates: dict[str, Any] = {**run.axes, "trial": np.arange(run.trials), "t": run.t}
     if run.arms is not None:
         coordinates["arm"] = run.arms

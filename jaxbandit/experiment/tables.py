@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxbandit.experiment.run import Run, coordinate
+from jaxbandit.experiment.arrays import AgentArrays, coordinate
 from jaxbandit.experiment.statistics import binomial_bound, estimate, growth_exponent
 from jaxbandit.fields import NumberRule
 
-Runs = dict[Hashable, Run]
+Runs = dict[Hashable, AgentArrays]
 Columns = dict[str, Any]
 
 
 def summary(runs: Runs, named: bool, level: float, by_instance: bool) -> pd.DataFrame:
     """See `Result.summary`."""
 
-    def columns(run: Run) -> Columns:
+    def columns(run: AgentArrays) -> Columns:
         regret = estimate(run.grouped(run.regret[..., -1], by_instance))
         low, high = regret.interval(level)
         violations = run.grouped(run.counted_violations[..., -1], by_instance)
@@ -52,7 +52,7 @@ def growth(runs: Runs, named: bool, since: Any, level: float) -> pd.DataFrame:
             f"{len(t[late])}. Lower since, or simulate with more checkpoints."
         )
 
-    def columns(run: Run) -> Columns:
+    def columns(run: AgentArrays) -> Columns:
         slope = growth_exponent(run.grouped(run.regret)[..., late], t[late])
         low, high = slope.interval(level)
         return {
@@ -65,7 +65,7 @@ def growth(runs: Runs, named: bool, since: Any, level: float) -> pd.DataFrame:
     return _by_cell(runs, named, columns)
 
 
-def compare(first: Run, second: Run, name: str, level: float) -> pd.DataFrame:
+def compare(first: AgentArrays, second: AgentArrays, name: str, level: float) -> pd.DataFrame:
     """See `Result.compare`."""
     import xarray as xr
 
@@ -145,7 +145,7 @@ def tidy(runs: Runs, named: bool, final: bool) -> pd.DataFrame:
     return table[keys + [column for column in table if column not in keys]]
 
 
-def _scalar_metrics(run: Run, taken: list[str]) -> dict[str, np.ndarray]:
+def _scalar_metrics(run: AgentArrays, taken: list[str]) -> dict[str, np.ndarray]:
     """The metrics that fit in a column, under names that no other column has."""
     taken = [*taken, "agent", "instance", "trial", "t"]
     return {
@@ -156,7 +156,7 @@ def _scalar_metrics(run: Run, taken: list[str]) -> dict[str, np.ndarray]:
 
 
 def _by_cell(
-    runs: Runs, named: bool, columns: Callable[[Run], Columns], by_instance: bool = False
+    runs: Runs, named: bool, columns: Callable[[AgentArrays], Columns], by_instance: bool = False
 ) -> pd.DataFrame:
     """Stack each agent's rows. An agent that did not sweep a field has NaN for its label."""
     frames = [

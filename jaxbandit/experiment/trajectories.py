@@ -104,7 +104,7 @@ def _at(records: Record, positions: np.ndarray) -> Record:
 
 
 def _by_name(step: Step) -> dict[str, Any]:
-    parts = {"action": step.action, **step.outcome._asdict()}
+    parts = {"action": step.action, **step.outcome._asdict(), "hidden": None}
     if isinstance(parts["feedback"], Feedback):
         parts |= parts.pop("feedback")._asdict()
     return {dotted(keys): leaf for keys, leaf in jax.tree.leaves_with_path(parts)}

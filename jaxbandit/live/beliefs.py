@@ -5,12 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxbandit.agents.conservative.clucb import CLUCB2, GuardedLinUCB
-from jaxbandit.agents.conservative.reduction import Reduction
-from jaxbandit.agents.conservative.ucb import UCB
+from jaxbandit.agents.conservative.reduction import Proposal, Reduction, own_round
+from jaxbandit.agents.learners.ucb import UCB
 from jaxbandit.agents.linear import LinearAgent
 from jaxbandit.agents.safe.base import CostAgent
 from jaxbandit.data.units import Units
@@ -32,9 +30,7 @@ def table(columns: Columns, units: Units) -> Columns:
         found["width"] = width * units.reward_unit
     if "cost" in found:
         found["cost"] = units.to_user(0, found["cost"].T).cost
-        found["cost_width"] = np.multiply.outer(
-            width, np.broadcast_to(units.cost_unit, found["cost"].shape[1:])
-        )
+        found["cost_width"] = found["cost_width"].T * units.cost_unit
     flat = {}
     for name in (name for name in _ORDER if name in found):
         if found[name].ndim == 1:
@@ -60,36 +56,32 @@ def _beliefs(agent: Any, problem: Any, state: State, now: Round) -> Columns:
 def _linear(agent: LinearAgent, problem: Any, state: State, now: Round) -> Columns:
     # Acting may settle something that the index depends on, such as a tuned weight.
     _, state = agent.act(problem, state, now)
-    belief = problem.actions.given(now.context).believe(agent.model(problem, state))
+    belief = problem.actions.given(now.context).believe(agent.estimate(problem, state))
     index = agent.scorer(problem, state, now)(belief)
     found = {"reward": belief.reward, "width": belief.width, "index": index}
     if isinstance(agent, CostAgent):
-        found |= {"cost": belief.cost, "certified": problem.certified(belief)}
+        found |= {"cost": belief.cost, "cost_width": belief.cost_width}
+        found |= {"certified": problem.certified(belief)}
     return found
-
-
-@_beliefs.register
-def _guarded(agent: GuardedLinUCB, problem: Any, state: State, now: Round) -> Columns:
-    learner = agent.base_learner(0.5 if isinstance(agent, CLUCB2) else 1.0)
-    return _beliefs(learner, problem, state.learner, now)
 
 
 @_beliefs.register
 def _independent(agent: UCB, problem: Any, state: State, now: Round) -> Columns:
     means = state.means
     known = problem.is_baseline(jnp.arange(problem.arms)) & agent.known_baseline
-    reward = jnp.where(known, problem.baseline_value, means.total.value / means.pulls)
+    reward = jnp.where(known, problem.baseline_value, means.total.value / means.pulls.astype(float))
     width = jnp.where(jnp.isnan(reward), jnp.inf, means.upper - reward)
     return {"reward": reward, "width": width, "index": means.upper}
 
 
 @_beliefs.register
 def _reduced(agent: Reduction, problem: Any, state: State, now: Round) -> Columns:
-    found = _beliefs(agent.learner, problem, state.learner, now._replace(t=state.rounds + 1))
+    found = _beliefs(agent.learner, problem, state.learner, own_round(state, now))
     posed = problem.given(now.context)
     count = problem.arms if hasattr(problem, "arms") else len(problem.actions.arm_labels)
 
     def affordable(arm: Array) -> Array:
-        return agent.allows(posed, state.guard, now, arm)[0] | posed.is_baseline(arm)
+        proposal = Proposal(arm, now.t, state.learner)
+        return agent.guard(posed).allows(state.guard, proposal)[0] | posed.is_baseline(arm)
 
     return found | {"affordable": jax.vmap(affordable)(jnp.arange(count, dtype=jnp.int32))}

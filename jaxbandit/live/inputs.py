@@ -9,10 +9,10 @@ import numpy as np
 from jaxbandit.actions import Contextual, Offer
 from jaxbandit.data import columns
 from jaxbandit.data.units import Units
+from jaxbandit.facts.conservative import BaselineOffer, ConservativeProblem, ContextualProblem
+from jaxbandit.facts.linear import SafeProblem
+from jaxbandit.facts.mdp import MDPProblem
 from jaxbandit.fields import NumberRule
-from jaxbandit.problems.conservative import Case, ConservativeProblem, ContextualProblem
-from jaxbandit.problems.linear import SafeProblem
-from jaxbandit.problems.mdp import MDPProblem
 from jaxbandit.protocol import Context, Feedback
 
 _NUMBER, _COSTS, _TABLE = NumberRule(), NumberRule((0, 1)), NumberRule((2,))
@@ -56,7 +56,7 @@ def context_of(
         return Offer(features, offered)
     if not offered[arm := columns.find(baseline, labels, "arm")]:
         raise ValueError(f"baseline={baseline!r} is not available; offer it in every round.")
-    return Case(features, offered, np.asarray(arm, np.int32))  # type: ignore[arg-type]
+    return BaselineOffer(features, offered, np.asarray(arm, np.int32))  # type: ignore[arg-type]
 
 
 def feedback_of(problem: Any, units: Units, reward: Any, cost: Any) -> Feedback:

@@ -13,10 +13,10 @@ from jaxbandit.engine.precision import precision
 from jaxbandit.engine.user_code import Jitted
 from jaxbandit.experiment.arguments import seed_number
 from jaxbandit.experiment.config import describe, difference, versions
+from jaxbandit.facts.conservative import ArmsProblem
+from jaxbandit.facts.linear import BestSafeAction
 from jaxbandit.live import beliefs, inputs, steps
 from jaxbandit.machine import require_xla
-from jaxbandit.problems.conservative import ArmsProblem
-from jaxbandit.problems.linear import BestSafeAction
 from jaxbandit.protocol import Action, Agent, Context, Problem, State
 
 _KIND = "jaxbandit live run"

@@ -15,11 +15,11 @@ from jaxbandit.engine.precision import precision
 from jaxbandit.engine.trial import Version
 from jaxbandit.engine.user_code import Jitted
 from jaxbandit.envs import ConservativeArms, SafeLinear
+from jaxbandit.facts.conservative import ConservativeLinearProblem, ContextualProblem
+from jaxbandit.facts.linear import LinearProblem
 from jaxbandit.fields import NumberRule, whole
 from jaxbandit.live.run import Run
 from jaxbandit.machine import require_xla
-from jaxbandit.problems.conservative import ConservativeLinearProblem, ContextualProblem
-from jaxbandit.problems.linear import LinearProblem
 from jaxbandit.protocol import Agent, Environment
 
 _NUMBER, _COSTS = NumberRule(), NumberRule((0, 1))

@@ -83,4 +83,6 @@ def certified_set(
 
 def _certified(agent: SafeAgent, env: SafeLinear, horizon: Any, states: Any, points: Any) -> Any:
     problem = env.problem(horizon)
-    return jax.vmap(lambda state: problem.certified(agent.model(problem, state).at(points)))(states)
+    return jax.vmap(lambda state: problem.certified(agent.estimate(problem, state).at(points)))(
+        states
+    )

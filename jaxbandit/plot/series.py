@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbandit.experiment.arrays import AgentArrays
 from jaxbandit.experiment.result import Result
-from jaxbandit.experiment.run import Run
 from jaxbandit.plot.style import COLORS, DASHES, Axes, OptionalAxes, axes, text
 
 MOST_SERIES = len(COLORS) * len(DASHES)
@@ -15,7 +15,7 @@ class Series(NamedTuple):
     """One agent at one point of its grid."""
 
     name: str
-    run: Run
+    run: AgentArrays
 
     @property
     def label(self) -> str:

@@ -1,9 +1,9 @@
 """Published experiments, by the names that `jaxbandit reproduce` takes."""
 
 from jaxbandit.reproduce import conservative, ncs_lucb
-from jaxbandit.reproduce.experiment import Experiment, Report
+from jaxbandit.reproduce.experiment import Experiment, Findings
 
 EXPERIMENTS: dict[str, Experiment] = ncs_lucb.EXPERIMENTS | conservative.EXPERIMENTS
 DEFAULT = tuple(ncs_lucb.EXPERIMENTS)
 
-__all__ = ["DEFAULT", "EXPERIMENTS", "Experiment", "Report"]
+__all__ = ["DEFAULT", "EXPERIMENTS", "Experiment", "Findings"]

@@ -1,15 +1,15 @@
 """Conservative exploration: Wu et al.'s figure of regret against alpha, and RiverSwim."""
 
 from jaxbandit import instances, plot
-from jaxbandit.agents.conservative import LCBCE, UCB, UCBVI, BudgetFirst, ConservativeUCB
+from jaxbandit.agents import LCBCE, UCB, UCBVI, BudgetFirst, ConservativeUCB
 from jaxbandit.experiment.grid import grid
 from jaxbandit.experiment.simulate import simulate
-from jaxbandit.reproduce.experiment import Experiment, Report
+from jaxbandit.reproduce.experiment import Experiment, Findings
 
 _ALPHAS = [0.01, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
 
 
-def five_arms(horizon: int, trials: int) -> Report:
+def five_arms(horizon: int, trials: int) -> Findings:
     """Regret per round against alpha, with delta = 1 / T."""
     delta = 1 / max(horizon, 2)
     learner = UCB(delta=delta, intervals="loglog")
@@ -22,10 +22,10 @@ def five_arms(horizon: int, trials: int) -> Report:
     result = simulate(agents, grid(instances.five_arms(), alpha=_ALPHAS), horizon, trials)
     figure, (ax,) = plot.panels(height=3.1)
     plot.sweep(result, "alpha", ax=ax, per_round=True)
-    return Report(result.summary(), {"regret_against_alpha": figure})
+    return Findings(result.summary(), {"regret_against_alpha": figure})
 
 
-def river_swim(horizon: int, trials: int) -> Report:
+def river_swim(horizon: int, trials: int) -> Findings:
     """UCBVI alone, and under LCBCE with each bound from returns."""
     agents = {
         "UCBVI": UCBVI(),
@@ -39,7 +39,7 @@ def river_swim(horizon: int, trials: int) -> Report:
     figure, (left, right) = plot.panels(columns=2)
     plot.regret(result, ax=left).set_xlabel("Episode")
     plot.budget(opening, ax=right).set_xlabel("Episode")
-    return Report(result.summary(), {"regret_and_budget": figure})
+    return Findings(result.summary(), {"regret_and_budget": figure})
 
 
 EXPERIMENTS = {

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Report(NamedTuple):
+class Findings(NamedTuple):
     """What an experiment found."""
 
     table: "pd.DataFrame"
@@ -22,5 +22,5 @@ class Experiment(NamedTuple):
     description: str
     horizon: int
     trials: int
-    run: Callable[[int, int], Report]
+    run: Callable[[int, int], Findings]
     """Takes the horizon and the number of trials."""

@@ -8,23 +8,23 @@ from jaxbandit.agents.safe import LCLUCB, NCSLUCB
 from jaxbandit.experiment.result import Result
 from jaxbandit.experiment.simulate import simulate
 from jaxbandit.plot.style import Axes, Figure
-from jaxbandit.reproduce.experiment import Experiment, Report
+from jaxbandit.reproduce.experiment import Experiment, Findings
 
 _WIDTHS = {"paper": "The paper's width", "tight": "The tight width"}
 Agents = dict[str, dict[str, Any]]
 
 
-def two_axes(horizon: int, trials: int) -> Report:
+def two_axes(horizon: int, trials: int) -> Findings:
     """Section 6: the regret of figure 1 and the action frequencies of figure 4."""
     results = _simulate(_agents(iota=0.1), instances.two_axes(), horizon, trials)
     figures = {
         "figure1": _by_width(plot.regret, results),
         "figure4": _by_width(plot.pulls, results),
     }
-    return Report(_table(results), figures)
+    return Findings(_table(results), figures)
 
 
-def twelve_arms(horizon: int, trials: int) -> Report:
+def twelve_arms(horizon: int, trials: int) -> Findings:
     """Appendix P: the arms of figure 6, the certified sets of figure 7, the regret of figure 8."""
     agents, env = _agents(iota=0.030751), instances.twelve_arms()
     results = _simulate(agents, env, horizon, trials)
@@ -38,7 +38,7 @@ def twelve_arms(horizon: int, trials: int) -> Report:
     for legend in filter(None, (ax.get_legend() for ax in axes[:2])):
         legend.remove()
     figures = {"figure6": figure6, "figure7": figure7, "figure8": _by_width(plot.regret, results)}
-    return Report(_table(results), figures)
+    return Findings(_table(results), figures)
 
 
 def _agents(iota: float) -> Agents:

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import jaxbandit as jb
-from jaxbandit.agents.conservative.estimates.returns import Returns
 from jaxbandit.agents.conservative.lower_bounds import model_bound
-from jaxbandit.problems.mdp import Episode
+from jaxbandit.estimators.returns import Returns
+from jaxbandit.facts.mdp import Episode
 from tests.replay import replay
 
 A = jb.agents
@@ -131,14 +131,14 @@ def test_the_saving_covers_the_worst_overdraft_exactly(gap, alpha):
     env, n = jb.envs.ConservativeArms([0.5, 0.9], alpha=alpha), np.arange(1e6)
     worst = np.minimum(3 * np.sqrt(n) - (gap + alpha / 2) * n, (1 - alpha) / 2 * n).max()
     agent = A.BudgetExploration(A.UCB(), gap=gap, regret_constant=3)
-    assert -1e-3 <= agent.baseline_rounds(env.problem(10**6)) - worst / (alpha / 2) < 2
+    assert -1e-3 <= int(agent.baseline_rounds(env.problem(10**6))) - worst / (alpha / 2) < 2
 
 
 def test_proven_savings_worked_by_hand():
     arms = jb.envs.ConservativeArms([0.5, 0.6, 0.4], alpha=0.5, noise=0.1)
     psi = 0.02 * np.log(2 * 2 * 10_000 * 10_001 / 0.01)
     expected = np.ceil((2 * np.sqrt(2 * 10_000 * psi) + 2) / 0.25)
-    assert A.BudgetFirst().baseline_rounds(arms.problem(10_000)) == expected
+    assert int(A.BudgetFirst().baseline_rounds(arms.problem(10_000))) == expected
 
     linear = jb.envs.ConservativeLinear(np.eye(2), [0.8, 0.9], alpha=1, noise=0.1)
     beta = 0.1 * np.sqrt(2 * np.log(100_001 / 0.01)) + np.sqrt(2)

@@ -95,7 +95,7 @@ def finish_round(name, run):
         steps = run.problem.episode_length
         states = (np.arange(steps + 1, dtype=np.int32) + run.rounds) % 2
         episode = states, np.ones(steps, np.int32), np.full(steps, 0.25, np.float32)
-        run.update(feedback=jb.problems.mdp.Episode(*episode))
+        run.update(feedback=jb.facts.mdp.Episode(*episode))
     elif name == "like_data":
         run.update(*[(1, 0.1), (2, 0.15), (9, 0.5)][run.pending])
     else:

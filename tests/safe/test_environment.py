@@ -70,7 +70,13 @@ def test_an_arm_outside_the_set_has_no_regret_to_report(engine):
         (actions.Segments(ARMS, ARMS[::-1]), Point(0, 0.0), [Point(-1, 0.5), Point(0, np.nan)]),
         (actions.Boxes([0, 0], [1, 1]), Point(0, np.ones(2)), [Point(0, np.array([0.5, 1.1]))]),
         (actions.ContextTable([ARMS[:2], ARMS]), 1, [2, 3]),
-        (actions.ContextFunction(lambda z: 2 * (z == 0)[None] * jnp.ones((1, 2)), 2), 1, [0]),
+        (
+            actions.ContextFunction(
+                lambda z: jnp.where(z == 0, 2.0, 0.0)[None] * jnp.ones((1, 2)), 2
+            ),
+            1,
+            [0],
+        ),
     ],
     ids=["rays", "segments", "boxes", "unavailable", "too-long"],
 )
@@ -117,7 +123,7 @@ def test_moving_a_problem_and_its_safe_action_changes_nothing(kind):
     env, shift = hazard(kind, 0), np.array([0.5, -0.25])
     moved = dataclasses.replace(
         env,
-        actions=env.actions.about(-shift),
+        actions=env.actions.centered_on(-shift),
         threshold=env.threshold + env.gamma @ shift,
         safe_action=shift,
     )

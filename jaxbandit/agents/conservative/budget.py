@@ -1,73 +1,70 @@
 """Reductions that first save a budget, and then leave the learner alone."""
 
 import abc
+import dataclasses
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.agents.conservative.reduction import Reduction
-from jaxbandit.agents.conservative.ucb import UCB
-from jaxbandit.agents.linucb import LinUCB
+from jaxbandit.agents.conservative.reduction import Guard, Proposal, Reduction
+from jaxbandit.agents.learners.ucb import UCB
+from jaxbandit.facts.conservative import ConservativeProblem, ContextualProblem
 from jaxbandit.fields import Numeric, number
-from jaxbandit.problems.conservative import ContextualProblem
-from jaxbandit.protocol import Action, Agent, Round
+from jaxbandit.protocol import Agent
 
 
 class SaveThenLearn(Reduction):
     """Plays the baseline for a number of rounds fixed in advance, and the learner ever after."""
 
+    learner: Agent
     regret_constant: Numeric = number(None, at_least=0)
 
     @abc.abstractmethod
-    def _rounds_to_save(self, problem: Any) -> Array:
+    def _rounds_to_save(self, problem: ConservativeProblem) -> Array:
         """The budget needed, over alpha V0."""
 
     def validate(self) -> None:
         super().validate()
-        if self.regret_constant is None and type(self.learner) not in (UCB, LinUCB):
+        if self.regret_constant is None and not self.learner.has_regret_bound:
             raise ValueError(
                 "regret_constant is needed, because none is proven for "
                 f"{type(self.learner).__name__}. Give a C such that its regret after n rounds "
                 "stays below C sqrt(n) for all n, or use LCBCE, which needs none."
             )
 
-    def baseline_rounds(self, problem: Any) -> Array:
+    def baseline_rounds(self, problem: ConservativeProblem) -> Array:
         """How many rounds the baseline plays before the learner starts."""
         # 2**31 - 128 is the largest float32 that fits an int32.
         rounds = jnp.minimum(jnp.ceil(self._rounds_to_save(problem)), 2**31 - 128)
         return jnp.minimum(rounds.astype(jnp.int32), problem.horizon)
 
-    def start(self, problem: Any) -> None:
+    def guard(self, problem: ConservativeProblem) -> Guard:
         if isinstance(problem, ContextualProblem):
             raise TypeError(
                 f"agent {type(self).__name__} needs a baseline that is worth the same in every "
                 "round, which a contextual env lacks. Use LCBCE."
             )
+        return _AfterSaving(problem, self.baseline_rounds(problem))
 
-    def allows(self, problem: Any, guard: None, now: Round, proposal: Action) -> tuple[Array, None]:
-        return now.t > self.baseline_rounds(problem), None
-
-    def _regret_bound(self, problem: Any, rounds: Array) -> tuple[Array, Any]:
-        """C and c such that the learner's regret after n <= `rounds` is at most C sqrt(n) + c."""
-        learner: Any = self.learner
+    def _regret_bound(self, problem: ConservativeProblem, rounds: Array) -> tuple[Array, Any]:
         if self.regret_constant is not None:
             return self.regret_constant, 0.0
-        if isinstance(learner, UCB):
-            arms = learner.unknown_arms(problem)
-            first_pulls = arms * (problem.highest - problem.lowest)
-            return 2 * jnp.sqrt(arms * learner.psi(problem)(rounds)), first_pulls
-        dimension, penalty = problem.actions.dimension, learner.regularization
-        variance = problem.feature_bound**2 / penalty
-        log_det = dimension * jnp.log1p(rounds * variance / dimension)
-        if learner.confidence == "tight":
-            radius = problem.noise * jnp.sqrt(log_det - 2 * jnp.log(learner.delta))
-            radius += jnp.sqrt(penalty) * problem.norm_bound
-        else:
-            fresh = learner.init(problem, jnp.zeros(2, jnp.uint32))
-            radius = learner.model(problem, fresh).radius
-        return 2 * radius * jnp.sqrt(log_det * variance / jnp.log1p(variance)), 0.0
+        if problem.feedback_delay is not None:
+            raise TypeError(
+                "regret_constant is needed, because none is proven for late feedback. Give one, "
+                "or use LCBCE, which keeps its guarantee."
+            )
+        return self.learner.regret_bound(problem, rounds)
+
+
+@dataclasses.dataclass(frozen=True)
+class _AfterSaving(Guard):
+    rounds: Array
+
+    def allows(self, state: None, proposal: Proposal) -> tuple[Array, None]:
+        return proposal.t > self.rounds, None
 
 
 class BudgetExploration(SaveThenLearn):
@@ -81,8 +78,8 @@ class BudgetExploration(SaveThenLearn):
     Args:
         learner: Any agent for the environment.
         gap: V* - V0, or less. An overestimate voids the guarantee.
-        regret_constant: C. It may be left out for `UCB` and `LinUCB`, whose bounds are proven and
-            fail with probability at most their `delta`.
+        regret_constant: C. It may be left out for a learner that has a `regret_bound`. Those of
+            `UCB` and `LinUCB` are proven, and fail with probability at most their `delta`.
 
     >>> import jaxbandit as jb
     >>> env = jb.envs.ConservativeArms([0.5, 0.75], alpha=0.5)
@@ -93,7 +90,7 @@ class BudgetExploration(SaveThenLearn):
 
     gap: Numeric = number(at_least=0)
 
-    def requirements(self, problem: Any) -> dict[str, Array]:
+    def requirements(self, problem: ConservativeProblem) -> dict[str, Array]:
         message = (
             "gap is larger than any action could gain on the baseline within reward_range. "
             "Give V* - V0, which is env.gap, or less."
@@ -102,7 +99,7 @@ class BudgetExploration(SaveThenLearn):
         slack = 1e-5 * (problem.highest - problem.lowest)
         return super().requirements(problem) | {message: self.gap <= room + slack}
 
-    def _rounds_to_save(self, problem: Any) -> Array:
+    def _rounds_to_save(self, problem: ConservativeProblem) -> Array:
         gain, loss = self.gap + problem.income, problem.worst_loss
         horizon = rounds = problem.horizon.astype(float)
         # After (C / g)^2 rounds the learner has repaid its debt, so C need hold only that far.
@@ -128,7 +125,7 @@ class BudgetFirst(SaveThenLearn):
 
     learner: Agent = eqx.field(default_factory=UCB)
 
-    def _rounds_to_save(self, problem: Any) -> Array:
+    def _rounds_to_save(self, problem: ConservativeProblem) -> Array:
         horizon = problem.horizon.astype(float)
         constant, offset = self._regret_bound(problem, horizon)
         return (constant * jnp.sqrt(horizon) + offset) / problem.income

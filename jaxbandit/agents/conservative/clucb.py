@@ -1,45 +1,39 @@
-"""CLUCB and CLUCB2."""
+"""CLUCB and CLUCB2: LinUCB, with a guard that reads LinUCB's own regression."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.agents.conservative.estimates.returns import Returns
-from jaxbandit.agents.conservative.lower_bounds import Explored
-from jaxbandit.agents.linear import LinearState
-from jaxbandit.agents.linucb import LinUCB
+from jaxbandit.agents.conservative.credit import Credit
+from jaxbandit.agents.conservative.guard import BudgetGuard
+from jaxbandit.agents.conservative.lower_bounds import LinearBound, LowerBound
+from jaxbandit.agents.conservative.reduction import Proposal, Reduction, ReductionState
+from jaxbandit.agents.learners.linucb import LinUCB
+from jaxbandit.estimators import Estimate
+from jaxbandit.estimators.returns import Returns
+from jaxbandit.facts.conservative import ConservativeLinearProblem, ConservativeProblem
 from jaxbandit.fields import Numeric, number, option
 from jaxbandit.numerics import best_of
-from jaxbandit.problems.conservative import ConservativeLinearProblem
-from jaxbandit.protocol import Agent, Feedback, Round, expect
+from jaxbandit.protocol import Feedback, Round, SomeProblem
 
 
-class GuardedState(NamedTuple):
-    """LinUCB's state, and the sums that bound the value of past exploration."""
-
-    learner: LinearState
-    past: Any
-
-
-class GuardedLinUCB(Agent):
+class GuardedLinUCB(Reduction):
     """LinUCB whose own confidence set also guards the budget."""
 
     delta: Numeric = number(0.01, above=0, below=1)
     regularization: Numeric = number(1.0, above=0)
     confidence: str = option("paper", "tight")
 
-    def requirements(self, problem: ConservativeLinearProblem) -> dict[str, Array]:
-        return self.base_learner().requirements(problem)
+    _learners_share_of_delta: ClassVar[float] = 1.0
+    _problem_kind: ClassVar[type[ConservativeProblem]] = ConservativeLinearProblem
+    _example_env: ClassVar[str] = "jb.envs.ConservativeLinear"
 
-    def base_learner(self, share: float = 1.0) -> LinUCB:
-        return LinUCB(
-            delta=self.delta * share, regularization=self.regularization, confidence=self.confidence
-        )
-
-    def _start(self, problem: Any, key: Array) -> LinearState:
-        expect(self, problem, ConservativeLinearProblem, "jb.envs.ConservativeLinear")
-        return self.base_learner().init(problem, key)
+    @property
+    def learner(self) -> LinUCB:
+        delta = self.delta * self._learners_share_of_delta
+        return LinUCB(delta=delta, regularization=self.regularization, confidence=self.confidence)
 
 
 class CLUCB(GuardedLinUCB):
@@ -53,37 +47,9 @@ class CLUCB(GuardedLinUCB):
     bandits", 2017.
     """
 
-    def init(self, problem: ConservativeLinearProblem, key: Array) -> GuardedState:
-        learner, dimension = self._start(problem, key), problem.actions.dimension
-        return GuardedState(learner, (Explored.empty(dimension), jnp.zeros(dimension)))
-
-    def act(
-        self, problem: ConservativeLinearProblem, state: GuardedState, now: Round
-    ) -> tuple[Array, GuardedState]:
-        learner, explored = self.base_learner(), state.past[0]
-        arm, _ = learner.act(problem, state.learner, now)
-        features = problem.actions.features(arm)
-        total = explored.total(learner.model(problem, state.learner), features, problem.lowest)
-        budget = total + problem.credit(now.t, explored.rounds + 1)
-        allowed = (budget >= 0) | problem.is_baseline(arm)
-        # Features of zero leave the regression as it is.
-        noted = explored, jnp.where(allowed, features, 0)
-        return problem.or_baseline(arm, allowed), state._replace(past=noted)
-
-    def update(
-        self,
-        problem: ConservativeLinearProblem,
-        state: GuardedState,
-        now: Round,
-        action: Array,
-        feedback: Feedback,
-    ) -> GuardedState:
-        explored, features = state.past
-        model = self.base_learner().model(problem, state.learner).update(features, feedback)
-        explored = explored.add(features, ~problem.is_baseline(action))
-        return GuardedState(
-            state.learner._replace(model=model), (explored, jnp.zeros_like(features))
-        )
+    def guard(self, problem: ConservativeProblem) -> BudgetGuard:
+        bound = _LearnersRegression(problem, self.delta, self.learner)
+        return BudgetGuard(problem, (bound,), Credit(problem))
 
 
 class CLUCB2(GuardedLinUCB):
@@ -98,31 +64,55 @@ class CLUCB2(GuardedLinUCB):
     exploration in bandits", 2020.
     """
 
-    def init(self, problem: ConservativeLinearProblem, key: Array) -> GuardedState:
-        return GuardedState(self._start(problem, key), Returns.empty())
+    _learners_share_of_delta: ClassVar[float] = 0.5
+
+    def guard(self, problem: ConservativeProblem) -> BudgetGuard:
+        bound = _ReturnsAndLearnersRegression(problem, self.delta / 2, self.learner)
+        return BudgetGuard(problem, (bound,), Credit(problem))
 
     def act(
-        self, problem: ConservativeLinearProblem, state: GuardedState, now: Round
-    ) -> tuple[Array, GuardedState]:
-        arms = self.base_learner(0.5).model(problem, state.learner).at_arms()
-        past = state.past.hoeffding(problem, self.delta / 2)
-        budget = past + problem.credit(now.t, state.past.rounds + 1)
-        allowed = budget + jnp.maximum(arms.reward - arms.width, problem.lowest) >= 0
-        index = jnp.where(allowed, arms.reward + arms.width, -jnp.inf)
-        is_baseline = problem.is_baseline(jnp.arange(len(index)))
-        index = jnp.where(is_baseline, problem.baseline_value, index)
-        return best_of(index, state.learner.search), state
+        self, problem: SomeProblem, state: ReductionState, now: Round
+    ) -> tuple[Array, ReductionState]:
+        guard, belief = self.guard(problem), self.estimate(problem, state).at_arms()
+        arms = jnp.arange(len(belief.reward), dtype=jnp.int32)
+        allowed = guard.allows(state.guard, Proposal(arms, now.t, state.learner))[0]
+        index = jnp.where(allowed, belief.reward + belief.width, -jnp.inf)
+        index = jnp.where(problem.is_baseline(arms), problem.baseline_value, index)
+        arm = best_of(index, state.learner.search)
+        sent = guard.sent(state.guard, arm)
+        return arm, state._replace(taught=~problem.is_baseline(arm), guard=sent)
+
+
+@dataclasses.dataclass(frozen=True)
+class _LearnersRegression(LinearBound):
+    learner: LinUCB
+
+    def _first_model(self) -> None:
+        return None
+
+    def _estimate(self, model: None, proposal: Proposal) -> Estimate:
+        return self.learner.estimate(self.problem, proposal.learner)
+
+
+@dataclasses.dataclass(frozen=True)
+class _ReturnsAndLearnersRegression(LowerBound):
+    """As in `LinearBound`, the state is a model and sums, and no model means the learner's."""
+
+    learner: LinUCB
+
+    def empty(self) -> tuple[None, Returns]:
+        return None, Returns.empty()
+
+    def total(
+        self, state: tuple[None, Returns], proposal: Proposal
+    ) -> tuple[Array, tuple[None, Returns]]:
+        belief = self.learner.estimate(self.problem, proposal.learner).at_arms()
+        lower = jnp.maximum(belief.reward - belief.width, self.problem.lowest)
+        # The agent asks about all arms at once, in order.
+        proposed = lower if proposal.action.ndim else lower[proposal.action]
+        return state[1].hoeffding(self.problem, self.delta) + proposed, state
 
     def update(
-        self,
-        problem: ConservativeLinearProblem,
-        state: GuardedState,
-        now: Round,
-        action: Array,
-        feedback: Feedback,
-    ) -> GuardedState:
-        explored = ~problem.is_baseline(action)
-        features = jnp.where(explored, problem.actions.features(action), 0)
-        model = self.base_learner(0.5).model(problem, state.learner).update(features, feedback)
-        past = state.past.update(problem, feedback.reward, explored)
-        return GuardedState(state.learner._replace(model=model), past)
+        self, state: tuple[None, Returns], action: Array, feedback: Feedback, explored: Array
+    ) -> tuple[None, Returns]:
+        return None, state[1].update(self.problem, feedback.reward, explored)

@@ -1,17 +1,21 @@
-"""Conservative UCB."""
+"""Conservative UCB: UCB, with a guard that reads UCB's own intervals."""
 
-import jax.numpy as jnp
+from typing import Any, ClassVar
+
+import equinox as eqx
 from jax import Array
 
-from jaxbandit.agents.conservative.estimates.arm_means import ArmMeans
-from jaxbandit.agents.conservative.ucb import UCB, UCBState
-from jaxbandit.fields import option
-from jaxbandit.numerics import take
-from jaxbandit.problems.conservative import ArmsProblem
-from jaxbandit.protocol import Round
+from jaxbandit.agents.conservative.credit import Credit, IntervalCredit
+from jaxbandit.agents.conservative.guard import BudgetGuard
+from jaxbandit.agents.conservative.lower_bounds import LowerBound, pulls_at_lower_ends
+from jaxbandit.agents.conservative.reduction import Proposal, Reduction
+from jaxbandit.agents.learners.ucb import UCB
+from jaxbandit.estimators.arm_means import ArmMeans
+from jaxbandit.facts.conservative import ArmsProblem, ConservativeProblem
+from jaxbandit.fields import Numeric, number, option
 
 
-class ConservativeUCB(UCB):
+class ConservativeUCB(Reduction):
     """UCB that falls back on the baseline whenever the budget might run out.
 
     With intervals [L_i, U_i], pulls N_i and the baseline numbered 0, it plays J = argmax U if
@@ -29,19 +33,35 @@ class ConservativeUCB(UCB):
     Reference: Wu, Shariff, Lattimore and Szepesvari, "Conservative bandits", 2016.
     """
 
+    delta: Numeric = number(0.01, above=0, below=1)
     intervals: str = option("loglog", "union")
+    known_baseline: bool = eqx.field(default=True, static=True, kw_only=True)
 
-    def act(self, problem: ArmsProblem, state: UCBState, now: Round) -> tuple[Array, UCBState]:
-        arm, _ = super().act(problem, state, now)
-        means = state.means
-        others = jnp.where(jnp.arange(problem.arms) == problem.baseline, 0, means.pulls)
-        earned = means._replace(pulls=others).earned() + take(means.lower, arm)
-        weight = problem.alpha * now.t - (jnp.sum(others) + 1)
-        # Once the weight is positive the lower end is the cautious one. Where no mean is negative
-        # the test then passes with either end, which is why the paper needs only U_0.
-        lower, upper = take(means.lower, problem.baseline), take(means.upper, problem.baseline)
-        budget = earned + weight * jnp.where(weight >= 0, lower, upper)
-        return problem.or_baseline(arm, budget >= 0), state
+    learns_from_baseline: ClassVar[bool] = True
+    _problem_kind: ClassVar[type[ConservativeProblem]] = ArmsProblem
 
+    @property
+    def learner(self) -> UCB:
+        return _TwoSidedUCB(
+            delta=self.delta, intervals=self.intervals, known_baseline=self.known_baseline
+        )
+
+    def guard(self, problem: ConservativeProblem) -> BudgetGuard:
+        credit = Credit(problem) if self.known_baseline else IntervalCredit(problem)
+        return BudgetGuard(problem, (_LearnersIntervals(problem, self.delta),), credit)
+
+
+class _TwoSidedUCB(UCB):
     def _empty_means(self, problem: ArmsProblem) -> ArmMeans:
         return ArmMeans.empty(problem, self.known_baseline)
+
+
+class _LearnersIntervals(LowerBound):
+    def empty(self) -> None:
+        return None
+
+    def total(self, state: None, proposal: Proposal) -> tuple[Array, None]:
+        return pulls_at_lower_ends(self.problem, proposal.learner.means, proposal.action), None
+
+    def update(self, state: None, action: Array, feedback: Any, explored: Array) -> None:
+        return None

@@ -1,7 +1,6 @@
 """Lower bounds on the total value of the exploratory rounds so far and of one more proposal.
 
-Each holds at all times with probability 1 - delta, and keeps its own data, so that no tuning of
-the learner can weaken it. The proofs are in docs/conservative-proofs.md.
+Each holds at all times with probability 1 - delta. The proofs are in docs/conservative-proofs.md.
 """
 
 import abc
@@ -11,35 +10,40 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.agents.conservative.estimates.arm_means import ArmMeans, union_psi
-from jaxbandit.agents.conservative.estimates.dynamics import Regression, Visits
-from jaxbandit.agents.conservative.estimates.returns import Returns
-from jaxbandit.estimation.model import LinearModel, ModelState
-from jaxbandit.estimation.widths import Confidence
-from jaxbandit.numerics import Sum, take
-from jaxbandit.problems.conservative import ArmsProblem, ConservativeLinearProblem
-from jaxbandit.problems.mdp import Guarded, LinearMDPProblem, MDPProblem, evaluate
-from jaxbandit.protocol import Action, State
+from jaxbandit.agents.conservative.reduction import Proposal
+from jaxbandit.elementary import may_fuse
+from jaxbandit.estimators import Estimate, Ridge
+from jaxbandit.estimators.arm_means import ArmMeans, union_psi
+from jaxbandit.estimators.dynamics import Regression, Visits, Widths
+from jaxbandit.estimators.returns import Returns
+from jaxbandit.facts.conservative import ArmsProblem, ConservativeLinearProblem, ConservativeProblem
+from jaxbandit.facts.mdp import Episode, Guarded, LinearMDPProblem, MDPProblem, evaluate
+from jaxbandit.numerics import Sum, take, weigh
+from jaxbandit.protocol import Action, Feedback, SomeProblem, State
 
 
 @dataclasses.dataclass(frozen=True)
 class LowerBound(abc.ABC):
     """One way to bound the value from below."""
 
-    problem: Any
+    problem: SomeProblem
     delta: Array
 
     @abc.abstractmethod
     def empty(self) -> State:
-        """The evidence before any data."""
+        """The evidence before the first round."""
 
     @abc.abstractmethod
-    def total(self, state: State, proposal: Action) -> tuple[Array, State]:
+    def total(self, state: State, proposal: Proposal) -> tuple[Array, State]:
         """The bound. The state may note what the proposal was credited."""
 
     @abc.abstractmethod
     def update(self, state: State, action: Action, feedback: Any, explored: Array) -> State:
         """Add the round if it `explored`."""
+
+    def round_notes(self, state: State) -> tuple[Array, ...]:
+        """What `total` notes for `update`."""
+        return ()
 
 
 class HoeffdingBound(LowerBound):
@@ -48,7 +52,7 @@ class HoeffdingBound(LowerBound):
     def empty(self) -> Returns:
         return Returns.empty()
 
-    def total(self, state: Returns, proposal: Action) -> tuple[Array, Returns]:
+    def total(self, state: Returns, proposal: Proposal) -> tuple[Array, Returns]:
         return state.hoeffding(self.problem, self.delta) + self.problem.lowest, state
 
     def update(self, state: Returns, action: Action, feedback: Any, explored: Array) -> Returns:
@@ -58,7 +62,7 @@ class HoeffdingBound(LowerBound):
 class BernsteinBound(HoeffdingBound):
     """From observed returns and their observed spread, where returns are bounded."""
 
-    def total(self, state: Returns, proposal: Action) -> tuple[Array, Returns]:
+    def total(self, state: Returns, proposal: Proposal) -> tuple[Array, Returns]:
         return state.bernstein(self.problem, self.delta) + self.problem.lowest, state
 
 
@@ -66,14 +70,27 @@ class ArmsBound(LowerBound):
     """Each pull is credited the current lower end of its arm's interval."""
 
     def empty(self) -> ArmMeans:
-        return ArmMeans.empty(self.problem, known_baseline=False)._replace(upper=None)
+        means = ArmMeans.empty(self.problem, known_baseline=False)._replace(upper=None)
+        return self.problem.learn_offline(
+            means, lambda means, row: self.update(means, row.actions, row.feedback, row.used)
+        )
 
-    def total(self, state: ArmMeans, proposal: Array) -> tuple[Array, ArmMeans]:
-        return state.earned() + take(state.lower, proposal), state
+    def total(self, state: ArmMeans, proposal: Proposal) -> tuple[Array, ArmMeans]:
+        return pulls_at_lower_ends(self.problem, state, proposal.action), state
 
     def update(self, state: ArmMeans, action: Array, feedback: Any, explored: Array) -> ArmMeans:
         psi = union_psi(self.problem.noise, self.problem.arms - 1, self.delta)
         return state.update(self.problem, psi, action, feedback.reward, explored)
+
+
+@may_fuse
+def pulls_at_lower_ends(problem: ArmsProblem, means: ArmMeans, arm: Array) -> Array:
+    """sum N_i L_i + L_arm, where N counts the exploratory pulls of this run."""
+    pulls = means.pulls
+    if (rows := problem.offline_rows) is not None:
+        pulls -= jnp.zeros_like(pulls).at[rows.actions].add(rows.used.astype(pulls.dtype))
+    pulls = jnp.where(problem.is_baseline(jnp.arange(problem.arms)), 0, pulls)
+    return jnp.sum(pulls.astype(means.lower.dtype) * means.lower) + take(means.lower, arm)
 
 
 class Explored(NamedTuple):
@@ -82,58 +99,49 @@ class Explored(NamedTuple):
     rounds: Array
     features: Sum
 
-    @classmethod
-    def empty(cls, dimension: int) -> "Explored":
-        """The sums before any round."""
-        return cls(jnp.zeros((), jnp.int32), Sum.of(jnp.zeros(dimension)))
-
-    def add(self, features: Array, explored: Array) -> "Explored":
-        """Add the round if it `explored`."""
-        return Explored(self.rounds + explored, self.features.add(jnp.where(explored, features, 0)))
-
-    def total(self, model: LinearModel, proposal: Array, lowest: Array) -> Array:
-        """theta-hat . z - w(z), with the proposal's features in z."""
-        belief = model.at(self.features.value + proposal)
-        return jnp.maximum(belief.reward - belief.width, (self.rounds + 1) * lowest)
-
 
 class LinearBound(LowerBound):
     """The worst total over the confidence set of a ridge regression with the tight width."""
 
-    def empty(self) -> tuple[ModelState, Explored]:
-        confidence = self._confidence()
-        return LinearModel.empty(confidence, (0,), None).state, Explored.empty(confidence.dimension)
+    def empty(self) -> tuple[State, Explored]:
+        none = Explored(jnp.int32(0), Sum.of(jnp.zeros(self.problem.actions.dimension)))
+        return self._first_model(), none
 
-    def total(self, state: Any, proposal: Array) -> tuple[Array, Any]:
-        model = LinearModel(self._confidence(), (0,), None, state[0])
-        features = self.problem.actions.features(proposal)
-        return state[1].total(model, features, self.problem.lowest), state
+    def total(self, state: tuple[State, Explored], proposal: Proposal) -> tuple[Array, State]:
+        """theta-hat . z - w(z), with the proposal's features in z."""
+        model, (rounds, features) = state
+        summed = features.value + self.problem.actions.features(proposal.action)
+        belief = self._estimate(model, proposal).at(summed)
+        at_worst = (rounds + 1).astype(float) * self.problem.lowest
+        return jnp.maximum(belief.reward - belief.width, at_worst), state
 
-    def update(self, state: Any, action: Array, feedback: Any, explored: Array) -> Any:
-        model = LinearModel(self._confidence(), (0,), None, state[0])
-        features = jnp.where(explored, self.problem.actions.features(action), 0)
-        return model.update(features, feedback), state[1].add(features, explored)
+    def update(
+        self, state: tuple[State, Explored], action: Array, feedback: Feedback, explored: Array
+    ) -> tuple[State, Explored]:
+        model, (rounds, summed) = state
+        features = self.problem.actions.features(action)
+        if model is not None:
+            model = self._ridge().update_times(self.problem, model, features, feedback, explored)
+        summed = summed.add(weigh(explored, features))
+        return model, Explored(rounds + explored.astype(jnp.int32), summed)
 
-    def _confidence(self) -> Confidence:
+    def _first_model(self) -> State:
+        return self._ridge().start(self.problem)
+
+    def _estimate(self, model: State, proposal: Proposal) -> Estimate:
+        return Estimate(self._ridge(), self.problem, model)
+
+    def _ridge(self) -> Ridge:
         problem = self.problem
         # sigma^2 / S^2 balances noise against bias; the floor keeps float32 well conditioned.
         root = jnp.maximum(problem.noise / problem.norm_bound, problem.feature_bound / 100)
-        return Confidence(
-            tight=True,
-            delta=self.delta,
-            regularization=root**2,
-            noise=problem.noise,
-            norm_bound=problem.norm_bound,
-            feature_bound=problem.feature_bound,
-            horizon=problem.horizon,
-            dimension=problem.actions.dimension,
-        )
+        return Ridge(delta=self.delta, regularization=root**2, confidence="tight", track_arms=False)
 
 
 class Credits(NamedTuple):
     """An MDP's data, and what past policies and the current proposal were credited."""
 
-    data: Any
+    data: Visits | Regression
     past: Sum
     proposal: Array
 
@@ -142,9 +150,12 @@ class TabularBound(LowerBound):
     """Each policy is credited, when it is proposed, its value on a pessimistic MDP."""
 
     def empty(self) -> Credits:
-        return Credits(self._no_data(), Sum.of(0.0), jnp.zeros(()))
+        data = self.problem.learn_offline(
+            self._no_data(), lambda data, row: data.update(self.problem, row.feedback, row.used)
+        )
+        return Credits(data, Sum.of(0.0), jnp.zeros(()))
 
-    def total(self, state: Credits, proposal: Action) -> tuple[Array, Credits]:
+    def total(self, state: Credits, proposal: Proposal) -> tuple[Array, Credits]:
         problem = self.problem
         fit, widths = state.data.fit(problem), self._widths(state.data)
         reward = jnp.maximum(fit.reward - widths.reward, 0)
@@ -154,18 +165,22 @@ class TabularBound(LowerBound):
             above = fit.expect(values - least) - span * widths.expect
             return reward + least + jnp.maximum(above, 0)
 
-        unit = evaluate(problem.by_step(Guarded.flat(proposal).policy), problem.start, backup)
+        policy = problem.by_step(Guarded.flat(proposal.action).policy)
+        unit = evaluate(policy, problem.start, backup)
         credit = problem.lowest + unit * (problem.reward_range[1] - problem.reward_range[0])
         return state.past.value + credit, state._replace(proposal=credit)
 
-    def update(self, state: Credits, action: Action, feedback: Any, explored: Array) -> Credits:
-        past = state.past.add(jnp.where(explored, state.proposal, 0))
+    def update(self, state: Credits, action: Action, feedback: Episode, explored: Array) -> Credits:
+        past = state.past.add(weigh(explored, state.proposal))
         return Credits(state.data.update(self.problem, feedback, explored), past, state.proposal)
 
-    def _no_data(self) -> Any:
+    def round_notes(self, state: Credits) -> tuple[Array, ...]:
+        return (state.proposal,)
+
+    def _no_data(self) -> Visits | Regression:
         return Visits.empty(self.problem)
 
-    def _widths(self, data: Any) -> Any:
+    def _widths(self, data: Any) -> Widths:
         return data.widths(self.problem, self.delta)
 
 
@@ -175,7 +190,7 @@ class LinearMDPBound(TabularBound):
     def _no_data(self) -> Regression:
         return Regression.empty(self.problem, self._regularization, log_det=True)
 
-    def _widths(self, data: Regression) -> Any:
+    def _widths(self, data: Regression) -> Widths:
         return data.widths(self.problem, self.delta, self._regularization)
 
     @property
@@ -184,7 +199,7 @@ class LinearMDPBound(TabularBound):
         return jnp.maximum(0.25 / self.problem.norm_bound**2, longest / 10_000)
 
 
-def model_bound(problem: Any) -> type[LowerBound]:
+def model_bound(problem: ConservativeProblem) -> type[LowerBound]:
     """The bound that uses the structure of `problem`."""
     for kind, bound in (
         (ArmsProblem, ArmsBound),

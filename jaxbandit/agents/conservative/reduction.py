@@ -1,51 +1,136 @@
-"""What the reductions share: a learner that sees only the rounds in which it was allowed to act."""
+"""A conservative agent is a learner, which proposes, and a guard, which lets it play or not."""
 
 import abc
-from typing import Any, NamedTuple
+import dataclasses
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.agents.conservative.ucb import UCB
-from jaxbandit.agents.linucb import LinUCB
-from jaxbandit.problems.conservative import ConservativeProblem
-from jaxbandit.protocol import Action, Agent, Draws, Round, State, expect
+from jaxbandit.facts.conservative import ConservativeProblem
+from jaxbandit.numerics import where_tree
+from jaxbandit.protocol import Action, Agent, Draws, Round, State, expect, update_times
+
+
+class Proposal(NamedTuple):
+    """What a guard is asked about."""
+
+    action: Action
+    t: Array
+    learner: State
+    """The learner's state, for a guard that shares its estimates."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Guard(abc.ABC):
+    """Decides whether the budget can afford a proposal."""
+
+    problem: ConservativeProblem
+
+    def empty(self) -> State:
+        """The guard's state before the first round."""
+        return None
+
+    @abc.abstractmethod
+    def allows(self, state: State, proposal: Proposal) -> tuple[Array, State]:
+        """Whether the proposal may be played."""
+
+    def sent(self, state: State, action: Action) -> State:
+        """The state once `action` is chosen, before its feedback has come."""
+        return state
+
+    def update(self, state: State, action: Action, feedback: Any) -> State:
+        """The state after that feedback."""
+        return state
+
+    def round_notes(self, state: State) -> tuple[Array, ...]:
+        """See `Agent.round_notes`."""
+        return ()
 
 
 class ReductionState(NamedTuple):
-    """The learner's state and the reduction's own."""
+    """The learner's state and the guard's."""
 
     learner: State
     rounds: Array
     """How many rounds the learner has seen."""
-    allowed: Array
-    """Whether the learner acts in the current round."""
+    taught: Array
+    """Whether the learner will see the current round."""
     guard: State
+
+    @property
+    def model(self) -> State:
+        """The learner's estimates, where it is an index rule."""
+        return self.learner.model
 
 
 class Reduction(Agent):
-    """Makes any learner conservative, by deciding in each round whether it or the baseline plays.
+    """Plays the learner's proposal if the guard allows it, and otherwise the baseline.
 
     A refused proposal leaves no trace in the learner's state, and the learner's `Round.t` counts
     only its own rounds.
     """
 
-    learner: Agent
+    if TYPE_CHECKING:
+
+        @property
+        def learner(self) -> Agent:
+            """A field of the subclass, or a property where the learner is fixed."""
+
+    learns_from_baseline: ClassVar[bool] = False
+    """Whether the learner also sees the rounds in which it was refused."""
+    _problem_kind: ClassVar[type[ConservativeProblem]] = ConservativeProblem
+    _example_env: ClassVar[str] = "jb.envs.ConservativeArms"
 
     @abc.abstractmethod
-    def start(self, problem: Any) -> State:
-        """The reduction's own state before the first round."""
+    def guard(self, problem: ConservativeProblem) -> Guard:
+        """The guard for this problem."""
 
-    @abc.abstractmethod
-    def allows(
-        self, problem: Any, guard: State, now: Round, proposal: Action
-    ) -> tuple[Array, State]:
-        """Whether the learner's proposal may be played."""
+    def act(
+        self, problem: ConservativeProblem, state: ReductionState, now: Round
+    ) -> tuple[Action, ReductionState]:
+        proposal, learner = self.learner.act(problem, state.learner, own_round(state, now))
+        problem = problem.given(now.context)
+        guard = self.guard(problem)
+        allowed, noted = guard.allows(state.guard, Proposal(proposal, now.t, state.learner))
+        action = problem.or_baseline(proposal, allowed)
+        taught = jnp.bool_(True) if self.learns_from_baseline else allowed
+        learner = where_tree(taught, learner, state.learner)
+        return action, ReductionState(learner, state.rounds, taught, guard.sent(noted, action))
 
-    def observe(self, problem: Any, guard: State, action: Action, feedback: Any) -> State:
-        """The reduction's own state after the round."""
-        return guard
+    def update(
+        self,
+        problem: ConservativeProblem,
+        state: ReductionState,
+        now: Round,
+        action: Action,
+        feedback: Any,
+    ) -> ReductionState:
+        taught, own, proposal = state.taught, own_round(state, now), problem.proposal(action)
+        learner = update_times(
+            self.learner, problem, state.learner, own, proposal, feedback, taught
+        )
+        guard = self.guard(problem.given(now.context)).update(state.guard, action, feedback)
+        rounds = state.rounds + taught.astype(jnp.int32)
+        return ReductionState(learner, rounds, jnp.bool_(False), guard)
+
+    def init(self, problem: ConservativeProblem, key: Array) -> ReductionState:
+        expect(self, problem, self._problem_kind, self._example_env)
+        learner, guard = self.learner.init(problem, key), self.guard(problem).empty()
+        return ReductionState(learner, jnp.int32(0), jnp.bool_(False), guard)
+
+    def draws(self, problem: ConservativeProblem) -> Draws:
+        return self.learner.draws(problem)
+
+    def requirements(self, problem: ConservativeProblem) -> dict[str, Array]:
+        return self.learner.requirements(problem)
+
+    def round_notes(self, problem: ConservativeProblem, state: ReductionState) -> tuple[Array, ...]:
+        learner = self.learner.round_notes(problem, state.learner)
+        return state.taught, *learner, *self.guard(problem).round_notes(state.guard)
+
+    def estimate(self, problem: ConservativeProblem, state: ReductionState) -> Any:
+        return self.learner.estimate(problem, state.learner)
 
     def validate(self) -> None:
         if not isinstance(self.learner, Agent):
@@ -54,50 +139,7 @@ class Reduction(Agent):
                 f"got {self.learner!r:.80}. To sweep its fields, put jb.grid around the reduction."
             )
 
-    def draws(self, problem: Any) -> Draws:
-        return self.learner.draws(problem)
 
-    def requirements(self, problem: Any) -> dict[str, Array]:
-        return self.learner.requirements(problem)
-
-    def init(self, problem: Any, key: Array) -> ReductionState:
-        expect(self, problem, ConservativeProblem, "jb.envs.ConservativeArms")
-        learner = self.learner.init(problem, key)
-        return ReductionState(learner, jnp.int32(0), jnp.bool_(False), self.start(problem))
-
-    def act(self, problem: Any, state: ReductionState, now: Round) -> tuple[Action, ReductionState]:
-        proposal, learner = self.learner.act(problem, state.learner, _own_round(state, now))
-        problem = problem.given(now.context)
-        allowed, guard = self.allows(problem, state.guard, now, proposal)
-        learner = _choose(allowed, learner, state.learner)
-        after = ReductionState(learner, state.rounds, allowed, guard)
-        return problem.or_baseline(proposal, allowed), after
-
-    def update(
-        self, problem: Any, state: ReductionState, now: Round, action: Action, feedback: Any
-    ) -> ReductionState:
-        learner = self._teach(problem, state, now, problem.proposal(action), feedback)
-        guard = self.observe(problem.given(now.context), state.guard, action, feedback)
-        return ReductionState(learner, state.rounds + state.allowed, jnp.bool_(False), guard)
-
-    def _teach(
-        self, problem: Any, state: ReductionState, now: Round, action: Action, feedback: Any
-    ) -> State:
-        learner, before, allowed = self.learner, state.learner, state.allowed
-        # These two can give a round no weight, which is quicker than undoing it. A subclass may
-        # learn in some other way.
-        if type(learner) is UCB:
-            return learner.update_if(problem, before, action, feedback, allowed)
-        if type(learner) is LinUCB:
-            features = jnp.where(allowed, problem.actions.given(now.context).features(action), 0)
-            return before._replace(model=learner.model(problem, before).update(features, feedback))
-        after = learner.update(problem, before, _own_round(state, now), action, feedback)
-        return _choose(allowed, after, before)
-
-
-def _own_round(state: ReductionState, now: Round) -> Round:
+def own_round(state: ReductionState, now: Round) -> Round:
+    """The round as the learner sees it."""
     return now._replace(t=state.rounds + 1)
-
-
-def _choose(flag: Array, new: State, old: State) -> State:
-    return jax.tree.map(lambda a, b: a if a is b else jnp.where(flag, a, b), new, old)

@@ -1,8 +1,5 @@
 """Agents for a hard cost constraint in every round."""
 
-from jaxbandit.agents.linear import LinearAgent
-from jaxbandit.agents.lints import LinTS
-from jaxbandit.agents.linucb import LinUCB
 from jaxbandit.agents.safe.bandit_over_bandit import BanditOverBandit
 from jaxbandit.agents.safe.base import SafeAgent
 from jaxbandit.agents.safe.doss import DOSS
@@ -20,9 +17,6 @@ __all__ = [
     "NCSLUCB",
     "ROFUL",
     "BanditOverBandit",
-    "LinTS",
-    "LinUCB",
-    "LinearAgent",
     "SafeAgent",
     "SafeLTS",
     "SafeLUCB",

@@ -1,6 +1,6 @@
 """NCS-LUCB with iota chosen by a second bandit."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -8,13 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandit.actions.base import Rule
 from jaxbandit.agents.safe.base import SafeAgent
 from jaxbandit.agents.safe.ncs_lucb import non_convex_index
-from jaxbandit.estimation.model import Belief, ModelState
+from jaxbandit.beliefs import Index
+from jaxbandit.facts.linear import LinearProblem, SafeProblem
 from jaxbandit.fields import Numeric, number, whole
 from jaxbandit.numerics import Sum, take
-from jaxbandit.problems.linear import SafeProblem
 from jaxbandit.protocol import Action, Draws, Feedback, Round, State
 
 
@@ -31,7 +30,7 @@ class Exp3(NamedTuple):
 class TunedState(NamedTuple):
     """A `LinearState`, with the outer bandit and the current block's progress."""
 
-    model: ModelState
+    model: State
     search: State
     outer: Exp3
     reward: Sum
@@ -67,19 +66,18 @@ class BanditOverBandit(SafeAgent):
     def draws(self, problem: SafeProblem) -> Draws:
         return Draws(uniform=1)
 
-    def index(self, problem: SafeProblem, belief: Belief, now: Round, level: Any = 0) -> Array:
-        nu = take(1 + 2.0 ** np.arange(self.levels), level)
-        return non_convex_index(problem, belief, nu, self.epsilon)
+    def scorer(self, problem: SafeProblem, state: TunedState, now: Round) -> Index:
+        nu = take(1 + 2.0 ** np.arange(self.levels), state.outer.level)
+        return lambda belief: non_convex_index(problem, belief, nu, self.epsilon)
 
-    def scorer(self, problem: SafeProblem, state: TunedState, now: Round) -> Rule:
-        return lambda belief: self.index(problem, belief, now, state.outer.level)
-
-    def init(self, problem: Any, key: Array) -> Any:
-        zero = jnp.zeros((), jnp.int32)
+    def init(self, problem: LinearProblem, key: Array) -> TunedState:
+        (model, search), zero = super().init(problem, key), jnp.zeros((), jnp.int32)
         outer = Exp3(jnp.zeros(self.levels), zero, jnp.ones(()))
-        return TunedState(*super().init(problem, key), outer, Sum.of(0.0), zero)
+        return TunedState(model, search, outer, Sum.of(0.0), zero)
 
-    def act(self, problem: Any, state: Any, now: Round) -> tuple[Action, Any]:
+    def act(  # type: ignore[override]
+        self, problem: SafeProblem, state: TunedState, now: Round
+    ) -> tuple[Action, TunedState]:
         block, due = self._block(problem), state.remaining == 0
         outer = lax.cond(due, lambda: self._next_level(problem, state, now), lambda: state.outer)
         state = state._replace(
@@ -90,8 +88,13 @@ class BanditOverBandit(SafeAgent):
         return super().act(problem, state, now)
 
     def update(
-        self, problem: Any, state: Any, now: Round, action: Action, feedback: Feedback
-    ) -> Any:
+        self,
+        problem: LinearProblem,
+        state: TunedState,
+        now: Round,
+        action: Action,
+        feedback: Feedback,
+    ) -> TunedState:
         state = state._replace(reward=state.reward.add(feedback.reward))
         return super().update(problem, state, now, action, feedback)
 
@@ -104,7 +107,8 @@ class BanditOverBandit(SafeAgent):
     def _next_level(self, problem: SafeProblem, state: TunedState, now: Round) -> Exp3:
         """Credit the block that has ended, and draw the next one's level."""
         block, count, (scores, level, chance) = self._block(problem), self.levels, state.outer
-        blocks = jnp.ceil(problem.horizon / block)
+        block = block.astype(float)
+        blocks = jnp.ceil(problem.horizon.astype(float) / block)
         mixing = jnp.minimum(1, jnp.sqrt(count * float(np.log(count)) / ((jnp.e - 1) * blocks)))
         gain = jnp.clip((1 + state.reward.value / (block * problem.reward_bound)) / 2, 0, 1)
         credited = (jnp.arange(count) == level) & (now.t > 1)

@@ -1,18 +1,18 @@
-"""Linear agents that learn the costs, and those that play only certified actions."""
+"""Index rules that play only certified actions."""
 
 from jax import Array
 
 from jaxbandit.agents.linear import LinearAgent
-from jaxbandit.estimation.model import Belief
-from jaxbandit.problems.linear import SafeProblem
-from jaxbandit.protocol import expect
+from jaxbandit.beliefs import Constraint
+from jaxbandit.facts.linear import LinearProblem, SafeProblem
+from jaxbandit.protocol import State, expect
 
 
 class CostAgent(LinearAgent):
-    """An index rule that regresses on the costs as well as on the reward."""
+    """An index rule for problems that have costs."""
 
-    def cost_shape(self, problem: SafeProblem) -> tuple[int, ...]:
-        return expect(self, problem, SafeProblem, "jb.envs.SafeLinear").threshold.shape
+    def init(self, problem: LinearProblem, key: Array) -> State:
+        return super().init(expect(self, problem, SafeProblem, "jb.envs.SafeLinear"), key)
 
 
 class SafeAgent(CostAgent):
@@ -21,8 +21,5 @@ class SafeAgent(CostAgent):
     Whatever the index, the constraint holds in every round with probability 1 - delta.
     """
 
-    def allowed(self, problem: SafeProblem, belief: Belief) -> Array:
-        return problem.certified(belief)
-
-    def load(self, problem: SafeProblem, belief: Belief) -> Array:
-        return problem.certified_load(belief)
+    def constraint(self, problem: SafeProblem) -> Constraint:
+        return problem.certified

@@ -3,8 +3,8 @@
 from jax import Array
 
 from jaxbandit.agents.safe.base import CostAgent
-from jaxbandit.estimation.model import Belief
-from jaxbandit.problems.linear import SafeProblem
+from jaxbandit.beliefs import Belief, Constraint
+from jaxbandit.facts.linear import SafeProblem
 from jaxbandit.protocol import Round
 
 
@@ -20,8 +20,5 @@ class DOSS(CostAgent):
     def index(self, problem: SafeProblem, belief: Belief, now: Round) -> Array:
         return belief.reward + belief.width
 
-    def allowed(self, problem: SafeProblem, belief: Belief) -> Array:
-        return problem.plausible(belief)
-
-    def load(self, problem: SafeProblem, belief: Belief) -> Array:
-        return problem.plausible_load(belief)
+    def constraint(self, problem: SafeProblem) -> Constraint:
+        return problem.plausible

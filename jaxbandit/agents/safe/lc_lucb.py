@@ -3,16 +3,18 @@
 from jax import Array
 
 from jaxbandit.agents.safe.base import SafeAgent
-from jaxbandit.estimation.model import Belief
+from jaxbandit.beliefs import Belief
+from jaxbandit.elementary import may_fuse
+from jaxbandit.facts.linear import SafeProblem
 from jaxbandit.fields import Numeric, number
-from jaxbandit.problems.linear import SafeProblem
 from jaxbandit.protocol import Round
 
 
 class LCLUCB(SafeAgent):
     """Safe linear UCB for star-convex action sets. On others its regret can be linear.
 
-    Plays the certified action that maximises theta-hat . x + kappa w(x).
+    Plays the certified action that maximises theta-hat . x + kappa w(x). Where the costs have a
+    noise of their own, the part kappa - 1, which pays for caution, takes their width.
 
     Args:
         kappa: The inflation of the width. The default is 2 + 2 / tau, as in the NCS-LUCB
@@ -24,6 +26,8 @@ class LCLUCB(SafeAgent):
 
     kappa: Numeric = number(None, at_least=0)
 
+    @may_fuse
     def index(self, problem: SafeProblem, belief: Belief, now: Round) -> Array:
         default = 2 + 2 * problem.reward_bound / problem.least_threshold
-        return belief.reward + (default if self.kappa is None else self.kappa) * belief.width
+        kappa = default if self.kappa is None else self.kappa
+        return belief.reward + belief.width + (kappa - 1) * belief.widest_cost_width

@@ -1,13 +1,13 @@
-"""NCS-LUCB."""
+"""NCS-LUCB's index. `LinearAgent.act` and `update` are the rest of its Algorithm 1."""
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.agents.safe.base import SafeAgent
+from jaxbandit.beliefs import Belief
 from jaxbandit.elementary import may_fuse
-from jaxbandit.estimation.model import Belief
+from jaxbandit.facts.linear import SafeProblem
 from jaxbandit.fields import Numeric, number
-from jaxbandit.problems.linear import SafeProblem
 from jaxbandit.protocol import Round
 
 
@@ -16,7 +16,9 @@ class NCSLUCB(SafeAgent):
 
     Plays the certified action that maximises
 
-        theta-hat . x + w(x) + nu (1 - tau / (tau + 2 L w(x / ||x||))).
+        theta-hat . x + w(x) + nu (1 - tau / (tau + 2 L w(x / ||x||))),
+
+    where the last w is the cost's width.
 
     Args:
         iota: A lower bound on the slack, threshold minus cost, of the best safe action.
@@ -48,7 +50,7 @@ class NCSLUCB(SafeAgent):
             return self.nu
         if self.iota is not None:
             return (problem.least_threshold + self.iota) / self.iota
-        return jnp.log(now.t + jnp.e)
+        return jnp.log(now.t.astype(float) + jnp.e)
 
 
 class NCSCLUCB(NCSLUCB):
@@ -60,11 +62,20 @@ class NCSCLUCB(NCSLUCB):
 
 @may_fuse
 def non_convex_index(problem: SafeProblem, belief: Belief, nu: Array, epsilon: Numeric) -> Array:
-    """theta-hat . x + w(x) + nu (1 - tau / (tau + 2 L w(x) / max(||x||, epsilon)))."""
+    """Line 6 of Algorithm 1: theta-hat . x + b(x), where b(x) = w(x) + g(x) by equation 3."""
+    tau, longest, w = problem.least_threshold, problem.feature_bound, belief.widest_cost_width
+    length = _length(problem, belief, epsilon)
+    # Equation 4: g = nu (1 - tau / (tau + 2 L w / ||x||)), rearranged to stay precise for small w.
+    g = (
+        nu
+        * problem.reward_bound
+        * (w / (w + jnp.where(length > 0, tau * length / (2 * longest), 1)))
+    )
+    return belief.reward + belief.width + g
+
+
+def _length(problem: SafeProblem, belief: Belief, epsilon: Numeric) -> Array:
+    """max(||x||, epsilon)."""
     if epsilon is None and (reach := problem.actions.reach()) is not None:
         epsilon = jnp.minimum(reach, problem.safe_radius)
-    length = belief.norm if epsilon is None else jnp.maximum(belief.norm, epsilon)
-    # 1 - tau / (tau + 2 L w / ||x||) = w / (w + margin), which stays precise for small w.
-    margin = problem.least_threshold * length / (2 * problem.feature_bound)
-    doubt = belief.width / (belief.width + jnp.where(length > 0, margin, 1))
-    return belief.reward + belief.width + nu * problem.reward_bound * doubt
+    return belief.norm if epsilon is None else jnp.maximum(belief.norm, epsilon)

@@ -1,16 +1,13 @@
 """The two ends of the scale on which safe agents are judged."""
 
-from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.agents.linear import LinearState
 from jaxbandit.agents.safe.base import SafeAgent
-from jaxbandit.estimation.model import Belief
-from jaxbandit.problems.linear import BestSafeAction, LinearProblem, SafeProblem
-from jaxbandit.protocol import Action, Agent, Draws, Round, expect
+from jaxbandit.facts.linear import BestSafeAction, LinearProblem, SafeProblem
+from jaxbandit.protocol import Action, Agent, Draws, Problem, Round, expect
 
 
 class UniformSafe(SafeAgent):
@@ -24,13 +21,11 @@ class UniformSafe(SafeAgent):
     def draws(self, problem: LinearProblem) -> Draws:
         return Draws(uniform=problem.actions.sample_size)
 
-    def index(self, problem: SafeProblem, belief: Belief, now: Round) -> Array:
-        return jnp.zeros_like(belief.reward)
-
-    def act(self, problem: Any, state: LinearState, now: Round) -> tuple[Action, LinearState]:
-        actions, model = problem.actions.given(now.context), self.model(problem, state)
-        rules = partial(self.allowed, problem), partial(self.load, problem)
-        return actions.sample(now.noise.uniform, model, *rules), state
+    def act(  # type: ignore[override]
+        self, problem: SafeProblem, state: LinearState, now: Round
+    ) -> tuple[Action, LinearState]:
+        actions, estimate = problem.actions.given(now.context), self.estimate(problem, state)
+        return actions.sample(now.noise.uniform, estimate, self.constraint(problem)), state
 
 
 class SafeOracle(Agent):
@@ -39,11 +34,13 @@ class SafeOracle(Agent):
     It is never told the truth: its action asks the environment to choose.
     """
 
-    def init(self, problem: Any, key: Array) -> None:
+    def init(self, problem: Problem, key: Array) -> None:
         expect(self, problem, SafeProblem, "jb.envs.SafeLinear")
 
-    def act(self, problem: Any, state: None, now: Round) -> tuple[BestSafeAction, None]:
+    def act(self, problem: Problem, state: None, now: Round) -> tuple[BestSafeAction, None]:
         return BestSafeAction(), None
 
-    def update(self, problem: Any, state: None, now: Round, action: Action, feedback: Any) -> None:
+    def update(
+        self, problem: Problem, state: None, now: Round, action: Action, feedback: Any
+    ) -> None:
         return None

@@ -4,11 +4,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.actions import Boxes, Point, Rays, Segments
-from jaxbandit.actions.pieces import Pieces, full_load
+from jaxbandit.actions.pieces import Pieces, largest_share
 from jaxbandit.agents.linear import LinearState
 from jaxbandit.agents.safe.base import SafeAgent
-from jaxbandit.estimation.model import Belief
-from jaxbandit.problems.linear import LinearProblem, SafeProblem
+from jaxbandit.beliefs import Belief
+from jaxbandit.estimators import Ridge
+from jaxbandit.facts.linear import LinearProblem, SafeProblem
 from jaxbandit.protocol import Round, expect
 
 
@@ -35,18 +36,21 @@ class ROFUL(SafeAgent):
 
     def init(self, problem: LinearProblem, key: Array) -> LinearState:
         _star(expect(self, problem, SafeProblem, "jb.envs.SafeLinear"))
+        if not isinstance(self.chosen_estimator(), Ridge):
+            raise TypeError(
+                "agent ROFUL scales actions down, which keeps them certified only under a linear "
+                "model. Leave estimator out, or use jb.agents.NCSLUCB."
+            )
         return super().init(problem, key)
 
     def act(  # type: ignore[override]
         self, problem: SafeProblem, state: LinearState, now: Round
     ) -> tuple[Point, LinearState]:
-        actions, model = _star(problem), self.model(problem, state)
+        actions, estimate = _star(problem), self.estimate(problem, state)
         index = self.scorer(problem, state, now)
-        hopeful, search = actions.maximize(
-            state.search, model, index, problem.plausible, problem.plausible_load
-        )
-        load = problem.certified_load(model.at(actions.features(hopeful)))
-        action = actions.shrink(hopeful, 1 / jnp.maximum(1, load / full_load()))
+        hopeful, search = actions.maximize(state.search, estimate, index, problem.plausible)
+        share = problem.certified.share(estimate.at(actions.features(hopeful)))
+        action = actions.shrink(hopeful, 1 / jnp.maximum(1, share / largest_share()))
         return action, state._replace(search=search)
 
 

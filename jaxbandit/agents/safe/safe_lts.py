@@ -1,11 +1,13 @@
 """Safe-LTS."""
 
+import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.agents.lints import ThompsonAgent
+from jaxbandit.agents.learners.lints import ThompsonAgent
 from jaxbandit.agents.safe.base import SafeAgent
+from jaxbandit.estimators import Estimate
+from jaxbandit.facts.linear import SafeProblem
 from jaxbandit.fields import Numeric, number
-from jaxbandit.problems.linear import SafeProblem
 
 
 class SafeLTS(ThompsonAgent, SafeAgent):
@@ -15,7 +17,7 @@ class SafeLTS(ThompsonAgent, SafeAgent):
 
     Args:
         inflation: The standard deviation of each entry of eta. The default, 1 + 2 L S / tau,
-            has not been checked against the paper.
+            has not been checked against the paper. Its second term takes the costs' beta.
         delta, regularization, confidence: See `LinearAgent`.
 
     Reference: after Moradipari, Amani, Alizadeh and Thrampoulidis, 2021.
@@ -23,6 +25,10 @@ class SafeLTS(ThompsonAgent, SafeAgent):
 
     inflation: Numeric = number(None, at_least=0)
 
-    def spread(self, problem: SafeProblem) -> Array:
-        default = 1 + 2 * problem.feature_bound / problem.safe_radius
-        return default if self.inflation is None else self.inflation
+    def spread(self, problem: SafeProblem, estimate: Estimate) -> Array:
+        if self.inflation is not None:
+            return self.inflation
+        caution = 2 * problem.feature_bound / problem.safe_radius
+        if problem.cost_noise is not problem.noise:
+            caution *= estimate.radius(jnp.max(problem.cost_noise)) / estimate.radius()
+        return 1 + caution

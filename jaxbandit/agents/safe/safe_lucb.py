@@ -1,14 +1,15 @@
 """Safe-LUCB."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.agents.linear import LinearState
 from jaxbandit.agents.safe.base import SafeAgent
-from jaxbandit.estimation.model import Belief
+from jaxbandit.beliefs import Belief
+from jaxbandit.estimators import Estimate
+from jaxbandit.facts.linear import LinearProblem, SafeProblem
 from jaxbandit.fields import Numeric, number
-from jaxbandit.problems.linear import LinearProblem, SafeProblem
+from jaxbandit.numerics import where_tree
 from jaxbandit.protocol import Action, Draws, Round
 
 
@@ -45,23 +46,17 @@ class SafeLUCB(SafeAgent):
     def act(  # type: ignore[override]
         self, problem: SafeProblem, state: LinearState, now: Round
     ) -> tuple[Action, LinearState]:
-        model = self.model(problem, state)
-
-        def load(belief: Belief) -> Array:
-            return belief.norm / problem.safe_radius
-
-        def short(belief: Belief) -> Array:
-            return load(belief) <= 1 + 2 * jnp.finfo(belief.norm.dtype).eps
-
-        random = problem.actions.given(now.context).sample(now.noise.uniform, model, short, load)
+        actions, estimate = problem.actions.given(now.context), self.estimate(problem, state)
+        random = actions.sample(now.noise.uniform, estimate, problem.safe_from_the_start)
         optimistic, state = super().act(problem, state, now)
-        exploring = now.t <= self._rounds(problem, model.radius)
-        return jax.tree.map(lambda a, b: jnp.where(exploring, a, b), random, optimistic), state
+        exploring = now.t.astype(float) <= self._rounds(problem, estimate)
+        return where_tree(exploring, random, optimistic), state
 
-    def _rounds(self, problem: SafeProblem, radius: Array) -> Array:
+    def _rounds(self, problem: SafeProblem, estimate: Estimate) -> Array:
         if self.exploration is not None:
             return self.exploration
         if self.slack is None:
             return jnp.round(problem.horizon.astype(float) ** (2 / 3))
+        radius = estimate.radius(jnp.max(problem.cost_noise))
         needed = (2 * radius * problem.feature_bound / self.slack) ** 2 - self.regularization
         return (problem.actions.dimension + 2) * needed / problem.safe_radius**2

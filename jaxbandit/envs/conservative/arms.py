@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from jaxbandit.envs.conservative.bandit import ConservativeBandit
+from jaxbandit.facts.conservative import ArmsProblem
 from jaxbandit.fields import Numeric, number, option
-from jaxbandit.problems.conservative import ArmsProblem
 from jaxbandit.protocol import Draws, Noise
 
 

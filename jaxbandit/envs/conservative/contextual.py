@@ -11,9 +11,9 @@ from jax import Array
 from jaxbandit.actions.contextual import ContextTable
 from jaxbandit.envs.conservative.bandit import check_labels, mean_of
 from jaxbandit.envs.conservative.base import ConservativeEnvironment, Ledger
+from jaxbandit.facts.conservative import BaselineOffer, ContextualProblem
 from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.numerics import take
-from jaxbandit.problems.conservative import Case, ContextualProblem
 from jaxbandit.protocol import Draws, Feedback, Noise, Outcome
 
 
@@ -106,10 +106,10 @@ class ConservativeContextual(ConservativeEnvironment):
     def draws(self) -> Draws:
         return Draws(normal=1, uniform=1)
 
-    def context(self, state: Ledger, noise: Noise) -> Case:
+    def context(self, state: Ledger, noise: Noise) -> BaselineOffer:
         row = self._row(noise)
         features, available = self.actions.offer(row)
-        return Case(features, available, take(self.baseline, row))
+        return BaselineOffer(features, available, take(self.baseline, row))
 
     def step(self, state: Ledger, action: Array, noise: Noise) -> tuple[Outcome, Ledger]:
         row, offered = self._row(noise), self.actions.offered
@@ -124,5 +124,5 @@ class ConservativeContextual(ConservativeEnvironment):
         return (noise.uniform[0] * len(self.means)).astype(jnp.int32)
 
     def _baseline_means(self) -> Numeric:
-        chosen = self.baseline[:, None] == np.arange(self.means.shape[1])[None]
-        return (self.means * chosen).sum(axis=1)
+        chosen = self.baseline[:, None] == np.arange(self.means.shape[1], dtype=np.int32)[None]
+        return (self.means * chosen.astype(self.means.dtype)).sum(axis=1)

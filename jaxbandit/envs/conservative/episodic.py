@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbandit.envs.conservative.base import ConservativeEnvironment, Ledger
+from jaxbandit.facts.mdp import Episode, Guarded, MDPProblem, evaluate, is_random
 from jaxbandit.fields import Numeric, number, option, whole
 from jaxbandit.numerics import matmul, take
-from jaxbandit.problems.mdp import Episode, Guarded, MDPProblem, evaluate, is_random
 from jaxbandit.protocol import Draws, Noise, Outcome
 
 # Probabilities stored in float32 still sum to 1 within this.
@@ -138,13 +138,15 @@ class EpisodicEnvironment(ConservativeEnvironment):
     def _baseline_table(self, xp: Any) -> Numeric:
         table = self.baseline
         if table.ndim == 1:
-            table = xp.where(table[:, None] == xp.arange(self._size[1])[None], 1.0, 0.0)
+            table = xp.where(
+                table[:, None] == xp.arange(self._size[1], dtype=float)[None], 1.0, 0.0
+            )
         return xp.broadcast_to(table, (self.episode_length, *self._size))
 
     def _start_table(self, xp: Any) -> Numeric:
         if np.ndim(self.start):
             return xp.asarray(self.start)
-        return xp.where(xp.arange(self._size[0]) == self.start, 1.0, 0.0)
+        return xp.where(xp.arange(self._size[0], dtype=float) == self.start, 1.0, 0.0)
 
     def _public_facts(self, horizon: Any) -> dict[str, Any]:
         baseline, start = self._baseline_table(jnp), self._start_table(jnp).astype(float)

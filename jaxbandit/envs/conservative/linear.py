@@ -10,8 +10,8 @@ from jax import Array
 from jaxbandit.actions.base import ActionSet
 from jaxbandit.actions.finite import Finite
 from jaxbandit.envs.conservative.bandit import ConservativeBandit
+from jaxbandit.facts.conservative import ConservativeLinearProblem
 from jaxbandit.fields import Numeric, number
-from jaxbandit.problems.conservative import ConservativeLinearProblem
 from jaxbandit.protocol import Draws, Noise
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 
 from jaxbandit.envs.conservative.episodic import EpisodicEnvironment, check_distributions
+from jaxbandit.facts.mdp import LinearMDPProblem
 from jaxbandit.fields import Numeric, number
 from jaxbandit.numerics import norm
-from jaxbandit.problems.mdp import LinearMDPProblem
 
 
 class ConservativeLinearMDP(EpisodicEnvironment):

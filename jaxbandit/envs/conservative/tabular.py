@@ -3,8 +3,8 @@
 from typing import Any
 
 from jaxbandit.envs.conservative.episodic import EpisodicEnvironment, check_distributions
+from jaxbandit.facts.mdp import MDPProblem
 from jaxbandit.fields import Numeric, number
-from jaxbandit.problems.mdp import MDPProblem
 
 
 class ConservativeMDP(EpisodicEnvironment):

@@ -11,9 +11,9 @@ from jaxbandit.actions import ActionSet, Contextual, Finite
 from jaxbandit.actions.truth import Means, Truth
 from jaxbandit.elementary import may_fuse
 from jaxbandit.envs.safe import checks
+from jaxbandit.facts.linear import BestSafeAction, SafeProblem
 from jaxbandit.fields import NumberRule, Numeric, number, option
 from jaxbandit.numerics import matmul
-from jaxbandit.problems.linear import BestSafeAction, SafeProblem
 from jaxbandit.protocol import Action, Context, Draws, Environment, Feedback, Noise, Outcome
 
 
@@ -71,7 +71,9 @@ class SafeLinear(Environment):
     @property
     def centered_actions(self) -> ActionSet:
         """The actions as agents see them: relative to `safe_action`, if there is one."""
-        return self.actions if self.safe_action is None else self.actions.about(self.safe_action)
+        return (
+            self.actions if self.safe_action is None else self.actions.centered_on(self.safe_action)
+        )
 
     def truth(self) -> Truth:
         """The hidden parameters, with the threshold that applies to `centered_actions`."""

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.problems.linear import LinearProblem
+from jaxbandit.facts.linear import LinearProblem
 from jaxbandit.protocol import Action, Context, Problem
 
 
@@ -41,10 +41,6 @@ class ConservativeProblem(Problem):
         """The problem with the baseline of a round that has this context."""
         return self
 
-    def credit(self, t: Array, explored: Array) -> Array:
-        """n0 V0 - (1 - alpha) t V0: the budget at round t, less the value of `explored` rounds."""
-        return (self.alpha * t - explored) * self.baseline_value
-
     def or_baseline(self, action: Action, allowed: Any) -> Action:
         """The action that plays `action` if `allowed`, and the baseline if not."""
         return jnp.where(allowed, action, self.baseline)
@@ -55,7 +51,7 @@ class ConservativeProblem(Problem):
 
     def is_baseline(self, action: Action) -> Array:
         """Whether `action` is the baseline itself."""
-        return action == self.baseline
+        return jnp.asarray(action, jnp.int32) == self.baseline
 
 
 class ArmsProblem(ConservativeProblem):
@@ -69,7 +65,7 @@ class ConservativeLinearProblem(ConservativeProblem, LinearProblem):
     """A linear bandit with finitely many arms. An action is the number of an arm."""
 
 
-class Case(NamedTuple):
+class BaselineOffer(NamedTuple):
     """A round of a contextual problem, as agents see it: an `Offer`, and the baseline's arm."""
 
     features: Array
@@ -80,5 +76,5 @@ class Case(NamedTuple):
 class ContextualProblem(ConservativeProblem, LinearProblem):
     """Independent contexts, whose means need not be linear. V0 is the baseline's average value."""
 
-    def given(self, context: Case) -> "ContextualProblem":
+    def given(self, context: BaselineOffer) -> "ContextualProblem":
         return dataclasses.replace(self, baseline=context.baseline)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.elementary import may_fuse
-from jaxbandit.estimation.ridge import Innovation, Prediction, Ridge
+from jaxbandit.estimators.least_squares import Innovation, LeastSquares, Prediction
 from jaxbandit.numerics import matmul, rarely
 
 # Subtracting from a variance keeps its old rounding error, so the cache is rebuilt before any
@@ -16,7 +16,7 @@ _LONGEST_WAIT = 1024
 
 
 class ArmCache(NamedTuple):
-    """`Ridge.predict` for every arm, followed by rank-one updates between rebuilds."""
+    """`LeastSquares.predict` for every arm, followed by rank-one updates between rebuilds."""
 
     prediction: Prediction
     updates: Array
@@ -24,7 +24,7 @@ class ArmCache(NamedTuple):
     """The largest variance of an arm played since the last rebuild."""
 
     @classmethod
-    def build(cls, ridge: Ridge, arms: Array, regularization: Array | None) -> "ArmCache":
+    def build(cls, ridge: LeastSquares, arms: Array, regularization: Array | None) -> "ArmCache":
         """Evaluate the regression afresh."""
         peak = jnp.asarray(_LARGEST_SHRINK / _LONGEST_WAIT, float)
         return cls(ridge.predict(arms, regularization), jnp.zeros((), jnp.int32), peak)
@@ -32,8 +32,8 @@ class ArmCache(NamedTuple):
     @may_fuse
     def update(
         self,
-        before: Ridge,
-        after: Ridge,
+        before: LeastSquares,
+        after: LeastSquares,
         change: Innovation,
         arms: Array,
         regularization: Array | None,
@@ -51,7 +51,7 @@ class ArmCache(NamedTuple):
         mean = mean + change.step[:, None] * overlap[None, :]
         followed = Prediction(mean, variance, bias_squared), jnp.maximum(self.peak, change.variance)
 
-        def rebuild(operands: tuple[Ridge, Array, Array | None]) -> tuple[Prediction, Array]:
+        def rebuild(operands: tuple[LeastSquares, Array, Array | None]) -> tuple[Prediction, Array]:
             fresh = ArmCache.build(*operands)
             return fresh.prediction, fresh.peak
 

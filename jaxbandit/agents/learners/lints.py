@@ -1,24 +1,23 @@
 """Linear Thompson sampling."""
 
 import abc
-from typing import Any
 
 from jax import Array
 
-from jaxbandit.actions.base import Rule
 from jaxbandit.agents.linear import LinearAgent, LinearState
-from jaxbandit.estimation.model import Belief
+from jaxbandit.beliefs import Belief, Index
+from jaxbandit.estimators import Estimate
+from jaxbandit.facts.linear import LinearProblem
 from jaxbandit.fields import Numeric, number
 from jaxbandit.numerics import matmul
-from jaxbandit.problems.linear import LinearProblem
-from jaxbandit.protocol import Draws, Round
+from jaxbandit.protocol import Draws, Round, SomeProblem
 
 
 class ThompsonAgent(LinearAgent):
     """Scores actions by theta-hat + beta G^-1/2 eta, with eta ~ N(0, spread^2 I) in each round."""
 
     @abc.abstractmethod
-    def spread(self, problem: Any) -> Array:
+    def spread(self, problem: SomeProblem, estimate: Estimate) -> Array:
         """The standard deviation of eta."""
 
     def draws(self, problem: LinearProblem) -> Draws:
@@ -27,8 +26,9 @@ class ThompsonAgent(LinearAgent):
     def index(self, problem: LinearProblem, belief: Belief, now: Round) -> Array:
         return belief.reward
 
-    def scorer(self, problem: LinearProblem, state: LinearState, now: Round) -> Rule:
-        theta = self.model(problem, state).perturbed_theta(self.spread(problem) * now.noise.normal)
+    def scorer(self, problem: LinearProblem, state: LinearState, now: Round) -> Index:
+        estimate = self.estimate(problem, state)
+        theta = estimate.sample(self.spread(problem, estimate) * now.noise.normal)
         return lambda belief: self.index(
             problem, belief._replace(reward=matmul(belief.features, theta)), now
         )
@@ -48,5 +48,5 @@ class LinTS(ThompsonAgent):
 
     inflation: Numeric = number(1.0, at_least=0)
 
-    def spread(self, problem: LinearProblem) -> Array:
+    def spread(self, problem: LinearProblem, estimate: Estimate) -> Array:
         return self.inflation

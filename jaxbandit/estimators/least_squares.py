@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.elementary import may_fuse
-from jaxbandit.numerics import Sum, matmul, squared_norm
+from jaxbandit.numerics import Sum, is_flag, matmul, squared_norm, weigh
+from jaxbandit.protocol import Weight
 
 
 class Innovation(NamedTuple):
@@ -37,7 +38,7 @@ class Prediction(NamedTuple):
     """||lam G^-1 x||^2, where the width needs it."""
 
 
-class Ridge(NamedTuple):
+class LeastSquares(NamedTuple):
     """Several regressions on the same features."""
 
     root: Sum
@@ -47,18 +48,15 @@ class Ridge(NamedTuple):
     """ln det(G / lam), where the width needs it."""
 
     @classmethod
-    def empty(cls, dimension: int, targets: int, regularization: Array, log_det: bool) -> "Ridge":
+    def empty(
+        cls, dimension: int, targets: int, regularization: Array, log_det: bool
+    ) -> "LeastSquares":
         """The regression before any data."""
         return cls(
             Sum.of(jnp.eye(dimension) / jnp.sqrt(regularization)),
             Sum.of(jnp.zeros((targets, dimension))),
             Sum.of(0.0) if log_det else None,
         )
-
-    @property
-    def inverse_gram(self) -> Array:
-        """G^-1."""
-        return matmul(self.root.value, self.root.value.T)
 
     def solve(self, features: Array) -> Array:
         """G^-1 x for each x on the last axis."""
@@ -75,15 +73,21 @@ class Ridge(NamedTuple):
         return Prediction(mean, squared_norm(whitened), bias_squared)
 
     @may_fuse
-    def update(self, features: Array, targets: Array) -> tuple["Ridge", Innovation]:
-        """Add one observation."""
+    def update(
+        self, features: Array, targets: Array, times: Weight = 1
+    ) -> tuple["LeastSquares", Innovation]:
+        """Add `times` observations that average `targets`."""
+        features = weigh(times, features, root=True)
+        if not is_flag(times):
+            # Under a flag, features of zero are enough to leave the regression as it is.
+            targets = weigh(times, targets, root=True)
         whitened = matmul(features, self.root.value)
         direction = matmul(self.root.value, whitened)
         variance = squared_norm(whitened)
         scale = 1 + variance
         step = (targets - matmul(self.weights.value, features)) * (1 / scale)
         shrink = direction * (-1 / (scale + jnp.sqrt(scale)))
-        updated = Ridge(
+        updated = LeastSquares(
             self.root.add(shrink[:, None] * whitened[None, :]),
             self.weights.add(step[:, None] * direction[None, :]),
             None if self.log_det is None else self.log_det.add(jnp.log1p(variance)),

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandit.elementary import may_fuse
-from jaxbandit.numerics import Sum, take
-from jaxbandit.problems.conservative import ArmsProblem
+from jaxbandit.facts.conservative import ArmsProblem
+from jaxbandit.numerics import Sum, is_flag, take, weigh
+from jaxbandit.protocol import Weight
 
 # psi(s): after s pulls an arm's mean lies within sqrt(psi(s) / s) of its average.
 Psi = Callable[[Array], Array]
@@ -53,11 +54,20 @@ class ArmMeans(NamedTuple):
 
     @may_fuse
     def update(
-        self, problem: ArmsProblem, psi: Psi, arm: Array, reward: Array, observed: Any
+        self,
+        problem: ArmsProblem,
+        psi: Psi,
+        arm: Array,
+        reward: Array,
+        times: Weight,
+        wanted: Any = True,
     ) -> "ArmMeans":
-        """Add one reward, or change nothing if it is not `observed`."""
-        pulls = take(self.pulls, arm) + 1
-        total = Sum(take(self.total.value, arm), take(self.total.remainder, arm)).add(reward)
+        """Add `times` rewards with this average, unless they are not `wanted`."""
+        observed = jnp.asarray(times, bool) & wanted
+        count = 1 if is_flag(times) else times
+        pulls = take(self.pulls, arm) + count
+        total = Sum(take(self.total.value, arm), take(self.total.remainder, arm))
+        total = total.add(weigh(count, reward))
         share = 1 / pulls.astype(reward.dtype)
         mean, width = total.value * share, jnp.sqrt(psi(pulls.astype(reward.dtype)) * share)
         # Writing past the end writes nothing, which is cheaper than choosing between two tables.
@@ -74,8 +84,3 @@ class ArmMeans(NamedTuple):
             put(self.lower, jnp.maximum(mean - width, problem.lowest)),
             put(self.upper, mean + width),
         )
-
-    @may_fuse
-    def earned(self) -> Array:
-        """A lower bound on the total value of the observed pulls."""
-        return jnp.sum(self.pulls.astype(self.lower.dtype) * self.lower)

@@ -11,12 +11,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandit.estimation.ridge import Ridge
-from jaxbandit.numerics import Sum, matmul, norm, take
-from jaxbandit.problems.mdp import Episode, LinearMDPProblem, MDPProblem
+from jaxbandit.estimators.least_squares import LeastSquares
+from jaxbandit.facts.mdp import Episode, LinearMDPProblem, MDPProblem
+from jaxbandit.numerics import Sum, matmul, norm, take, weigh
+from jaxbandit.protocol import Weight
 
 
-class Fit(NamedTuple):
+class EstimatedMDP(NamedTuple):
     """An estimated MDP. Each table has shape (S, A)."""
 
     reward: Array
@@ -27,7 +28,7 @@ class Fit(NamedTuple):
 
 
 class Widths(NamedTuple):
-    """With probability 1 - delta, no `Fit` ever overestimates by more than these."""
+    """With probability 1 - delta, no `EstimatedMDP` ever overestimates by more than these."""
 
     reward: Array
     expect: Array
@@ -47,22 +48,22 @@ class Visits(NamedTuple):
         pairs = problem.states * problem.actions
         return cls(jnp.zeros(pairs * problem.states, jnp.int32), Sum.of(jnp.zeros(pairs)))
 
-    def update(self, problem: MDPProblem, episode: Episode, observed: Any = True) -> "Visits":
-        """Add one episode, or nothing if it is not `observed`."""
+    def update(self, problem: MDPProblem, episode: Episode, times: Weight = 1) -> "Visits":
+        """Add an episode so many times."""
         pairs = episode.states[:-1] * problem.actions + episode.actions
         moves = self.moves.at[pairs * problem.states + episode.states[1:]].add(
-            jnp.asarray(observed, jnp.int32), mode="clip", wrap_negative_indices=False
+            jnp.asarray(times, jnp.int32), mode="clip", wrap_negative_indices=False
         )
-        paid = jnp.where(observed, problem.unit_rewards(episode.rewards), 0)
-        visited = jnp.arange(len(self.rewards.value))[:, None] == pairs[None]
+        paid = weigh(times, problem.unit_rewards(episode.rewards))
+        visited = jnp.arange(len(self.rewards.value), dtype=pairs.dtype)[:, None] == pairs[None]
         return Visits(moves, self.rewards.add(jnp.sum(jnp.where(visited, paid[None], 0), axis=1)))
 
-    def fit(self, problem: MDPProblem) -> Fit:
+    def fit(self, problem: MDPProblem) -> EstimatedMDP:
         """Averages. A pair that was never tried has zeros, and the uncertainty of one visit."""
         share = 1 / jnp.maximum(self.counts(problem), 1)
         transitions = self._table(problem) * share[..., None]
         reward = self.rewards.value.reshape(share.shape) * share
-        return Fit(reward, lambda values: matmul(transitions, values), jnp.sqrt(share))
+        return EstimatedMDP(reward, lambda values: matmul(transitions, values), jnp.sqrt(share))
 
     def counts(self, problem: MDPProblem) -> Array:
         """(S, A): how often each pair was tried."""
@@ -85,31 +86,31 @@ class Regression(NamedTuple):
     The regression of any V(next state) is then a weighted sum of these, with no pass over the past.
     """
 
-    ridge: Ridge
+    ridge: LeastSquares
 
     @classmethod
     def empty(cls, problem: MDPProblem, regularization: Any, log_det: bool) -> "Regression":
         """The regression before any data."""
         dimension = problem.feature_table.shape[-1]
-        return cls(Ridge.empty(dimension, 1 + problem.states, regularization, log_det))
+        return cls(LeastSquares.empty(dimension, 1 + problem.states, regularization, log_det))
 
-    def update(self, problem: MDPProblem, episode: Episode, observed: Any = True) -> "Regression":
-        """Add one episode, or nothing if it is not `observed`."""
+    def update(self, problem: MDPProblem, episode: Episode, times: Weight = 1) -> "Regression":
+        """Add an episode so many times."""
         table = problem.feature_table.reshape(problem.states * problem.actions, -1)
 
-        def add(ridge: Ridge, step: tuple[Array, Array, Array]) -> tuple[Ridge, None]:
+        def add(ridge: LeastSquares, step: tuple[Array, Array, Array]) -> tuple[LeastSquares, None]:
             pair, reward, reached = step
             targets = jnp.concatenate([reward[None], jax.nn.one_hot(reached, problem.states)])
-            return ridge.update(jnp.where(observed, take(table, pair), 0), targets)[0], None
+            return ridge.update(take(table, pair), targets, times)[0], None
 
         pairs = episode.states[:-1] * problem.actions + episode.actions
         steps = pairs, problem.unit_rewards(episode.rewards), episode.states[1:]
         return Regression(lax.scan(add, self.ridge, steps)[0])
 
-    def fit(self, problem: MDPProblem) -> Fit:
+    def fit(self, problem: MDPProblem) -> EstimatedMDP:
         """The regression at every state and action."""
         features, weights = problem.feature_table, self.ridge.weights.value
-        return Fit(
+        return EstimatedMDP(
             matmul(features, weights[0]),
             lambda values: matmul(features, matmul(values, weights[1:])),
             norm(matmul(features, self.ridge.root.value)),

@@ -18,7 +18,7 @@ Labels = tuple[Hashable, ...]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Run:
+class AgentArrays:
     """Every array, in `states` and `trajectories` too, starts with `axes` and then the trials."""
 
     axes: dict[str, Labels]
@@ -73,7 +73,7 @@ class Run:
         cells = math.prod(map(len, self.cell_axes(by_instance).values()))
         return values.reshape(cells, -1, *values.shape[len(self.axes) :])
 
-    def select(self, name: str, wanted: Any) -> "Run":
+    def select(self, name: str, wanted: Any) -> "AgentArrays":
         """Keep one label of an axis, which drops the axis, or a list of them."""
         labels, axis = self.axes[name], list(self.axes).index(name)
         axes, rows = dict(self.axes), locate(name, labels, wanted)

@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.agents.conservative.estimates.dynamics import Visits
-from jaxbandit.agents.conservative.planning import Backup, OptimisticPlanner
+from jaxbandit.agents.learners.planning import Backup, OptimisticPlanner
+from jaxbandit.estimators.dynamics import Visits
+from jaxbandit.facts.mdp import MDPProblem
 from jaxbandit.fields import option
 from jaxbandit.numerics import sqrt
-from jaxbandit.problems.mdp import MDPProblem
 
 
 class UCBVI(OptimisticPlanner):
@@ -45,7 +45,7 @@ class UCBVI(OptimisticPlanner):
         # An untried pair comes first, whatever the bonus.
         reward = jnp.where(data.counts(problem) > 0, fit.reward, jnp.inf)
         size = 5.0 * problem.states * problem.actions * steps
-        log_term = jnp.log(size * problem.horizon) - jnp.log(self.delta)
+        log_term = jnp.log(size * problem.horizon.astype(float)) - jnp.log(self.delta)
 
         def hoeffding(values: Array, left: Array) -> Array:
             if self.constants == "theory":

@@ -1,21 +1,22 @@
 """UCB."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.agents.conservative.estimates.arm_means import (
+from jaxbandit.estimators.arm_means import (
     ArmMeans,
     Psi,
     iterated_log_psi,
     union_psi,
 )
+from jaxbandit.facts.conservative import ArmsProblem
 from jaxbandit.fields import Numeric, number, option
 from jaxbandit.numerics import best_of, random_priority
-from jaxbandit.problems.conservative import ArmsProblem
-from jaxbandit.protocol import Agent, Feedback, Round, expect
+from jaxbandit.protocol import Agent, Feedback, Round, Weight, expect, weighted
 
 
 class UCBState(NamedTuple):
@@ -47,7 +48,7 @@ class UCB(Agent):
             raise TypeError(f"known_baseline must be True or False; got {self.known_baseline!r}.")
 
     def unknown_arms(self, problem: ArmsProblem) -> int:
-        """K."""
+        """K: how many arms have a mean that must be learned."""
         return problem.arms - int(self.known_baseline)
 
     def psi(self, problem: ArmsProblem) -> Psi:
@@ -56,25 +57,35 @@ class UCB(Agent):
         return psi(problem.noise, self.unknown_arms(problem), self.delta)
 
     def init(self, problem: ArmsProblem, key: Array) -> UCBState:
-        means = self._empty_means(expect(self, problem, ArmsProblem, "jb.envs.ConservativeArms"))
+        expect(self, problem, ArmsProblem, "jb.envs.ConservativeArms")
+        means = problem.learn_offline(
+            self._empty_means(problem),
+            lambda means, row: self._learn(problem, means, row.actions, row.feedback, row.used),
+        )
         return UCBState(means, random_priority(key, problem.arms))
 
     def act(self, problem: ArmsProblem, state: UCBState, now: Round) -> tuple[Array, UCBState]:
         return best_of(state.means.upper, state.priority), state
 
+    @weighted
     def update(
         self, problem: ArmsProblem, state: UCBState, now: Round, action: Array, feedback: Feedback
     ) -> UCBState:
-        return self.update_if(problem, state, action, feedback, True)
+        return state._replace(means=self._learn(problem, state.means, action, feedback, now.weight))
 
-    def update_if(
-        self, problem: ArmsProblem, state: UCBState, arm: Array, feedback: Feedback, observed: Any
-    ) -> UCBState:
-        """`update`, or no change if the round is not `observed`."""
-        if self.known_baseline:
-            observed &= arm != problem.baseline
-        means = state.means.update(problem, self.psi(problem), arm, feedback.reward, observed)
-        return state._replace(means=means)
+    def regret_bound(self, problem: ArmsProblem, rounds: Array) -> tuple[Array, Array]:
+        """A first pull costs at most the range of the means, and a later one twice its width."""
+        arms = self.unknown_arms(problem)
+        if problem.offline_rows is not None:
+            rounds += len(problem.offline_rows.used)
+        first_pulls = arms * (problem.highest - problem.lowest)
+        return 2 * jnp.sqrt(arms * self.psi(problem)(rounds)), first_pulls
+
+    def _learn(
+        self, problem: ArmsProblem, means: ArmMeans, arm: Array, feedback: Feedback, times: Weight
+    ) -> ArmMeans:
+        wanted = ~problem.is_baseline(arm) if self.known_baseline else True
+        return means.update(problem, self.psi(problem), arm, feedback.reward, times, wanted)
 
     def _empty_means(self, problem: ArmsProblem) -> ArmMeans:
         return ArmMeans.empty(problem, self.known_baseline)._replace(lower=None)

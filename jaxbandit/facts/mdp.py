@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbandit.facts.conservative import ConservativeProblem
 from jaxbandit.numerics import matmul
-from jaxbandit.problems.conservative import ConservativeProblem
 
 
 class Episode(NamedTuple):
@@ -103,7 +103,7 @@ class MDPProblem(ConservativeProblem):
         if is_random(policy):
             return jnp.all(policy == self.baseline)
         certain = jnp.all(jnp.max(self.baseline, axis=-1) == 1)
-        return certain & jnp.all(policy == jnp.argmax(self.baseline, axis=-1))
+        return certain & jnp.all(policy == jnp.argmax(self.baseline, axis=-1).astype(policy.dtype))
 
 
 class LinearMDPProblem(MDPProblem):
@@ -133,6 +133,7 @@ def evaluate(policy: Array, start: Array, backup: Callable[[Array], Array]) -> A
         q = backup(values)
         if is_random(rule):
             return jnp.sum(rule * q, axis=1), None
-        return jnp.sum(jnp.where(rule[:, None] == jnp.arange(q.shape[1])[None], q, 0), axis=1), None
+        chosen = rule[:, None] == jnp.arange(q.shape[1], dtype=rule.dtype)[None]
+        return jnp.sum(jnp.where(chosen, q, 0), axis=1), None
 
     return matmul(start, lax.scan(step, jnp.zeros_like(start), policy, reverse=True)[0])

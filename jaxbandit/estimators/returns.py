@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandit.facts.conservative import ConservativeProblem
 from jaxbandit.numerics import Sum
-from jaxbandit.problems.conservative import ConservativeProblem
 
 # ln(1 + x) >= x - _CURVATURE x^2 for all x >= -1/2.
 _CURVATURE = 4 * math.log(2) - 2

@@ -2,10 +2,10 @@
 
 import jax.numpy as jnp
 
-from jaxbandit.agents.conservative.estimates.dynamics import Regression
-from jaxbandit.agents.conservative.planning import Backup, OptimisticPlanner
+from jaxbandit.agents.learners.planning import Backup, OptimisticPlanner
+from jaxbandit.estimators.dynamics import Regression
+from jaxbandit.facts.mdp import MDPProblem
 from jaxbandit.fields import Numeric, number
-from jaxbandit.problems.mdp import MDPProblem
 
 
 class LSVIUCB(OptimisticPlanner):
@@ -39,7 +39,7 @@ class LSVIUCB(OptimisticPlanner):
         fit, steps = data.fit(problem), problem.episode_length
         if self.constants == "theory":
             size = float(problem.feature_table.shape[-1] * steps)
-            log_term = jnp.log(2 * size * problem.horizon) - jnp.log(self.delta)
+            log_term = jnp.log(2 * size * problem.horizon.astype(float)) - jnp.log(self.delta)
             bonus = self.scale * size * jnp.sqrt(log_term) * fit.uncertainty
         else:
             bonus = self.scale * fit.uncertainty + steps * fit.uncertainty**2

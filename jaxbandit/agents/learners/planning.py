@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbandit.facts.mdp import Episode, MDPProblem
 from jaxbandit.fields import Numeric, number, option
 from jaxbandit.numerics import best_of, random_priority
-from jaxbandit.problems.mdp import Episode, MDPProblem
-from jaxbandit.protocol import Agent, Round, expect
+from jaxbandit.protocol import Agent, Round, expect, weighted
 
 # From the next step's values, (S,), and the number of steps left, to this step's Q, (S, A).
 Backup = Callable[[Array, Array], Array]
@@ -37,7 +37,7 @@ class OptimisticPlanner(Agent):
 
     @abc.abstractmethod
     def empty(self, problem: MDPProblem) -> Any:
-        """The data before the first episode. It has a method `update(problem, episode)`."""
+        """The data before the first episode. It has a method `update`, as `Visits` does."""
 
     @abc.abstractmethod
     def backup(self, problem: MDPProblem, data: Any) -> Backup:
@@ -47,7 +47,10 @@ class OptimisticPlanner(Agent):
         expect(self, problem, MDPProblem, "jb.instances.river_swim()")
         keys = jax.random.split(key, problem.states)
         priority = jax.vmap(lambda key: random_priority(key, problem.actions))(keys)
-        return PlannerState(self.empty(problem), priority)
+        data = problem.learn_offline(
+            self.empty(problem), lambda data, row: data.update(problem, row.feedback, row.used)
+        )
+        return PlannerState(data, priority)
 
     def act(
         self, problem: MDPProblem, state: PlannerState, now: Round
@@ -61,7 +64,8 @@ class OptimisticPlanner(Agent):
         steps_left = jnp.arange(problem.episode_length, 0, -1).astype(float)
         return lax.scan(step, jnp.zeros(problem.states), steps_left, reverse=True)[1], state
 
+    @weighted
     def update(
         self, problem: MDPProblem, state: PlannerState, now: Round, action: Array, feedback: Episode
     ) -> PlannerState:
-        return state._replace(data=state.data.update(problem, feedback))
+        return state._replace(data=state.data.update(problem, feedback, now.weight))

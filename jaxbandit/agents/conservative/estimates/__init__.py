@@ -1,1 +1,0 @@
-"""What conservative agents and their learners estimate, in each setting."""

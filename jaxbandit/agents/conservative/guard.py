@@ -1,0 +1,66 @@
+"""LCBCE's inequality, which guards the budget of every agent here that watches it."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandit.agents.conservative.credit import Credit
+from jaxbandit.agents.conservative.lower_bounds import LowerBound
+from jaxbandit.agents.conservative.reduction import Guard, Proposal
+from jaxbandit.protocol import Action, State
+
+
+class Evidence(NamedTuple):
+    """What a `BudgetGuard` knows."""
+
+    bounds: tuple[State, ...]
+    credit: State
+    pending: Array | None = None
+    """How many exploratory rounds await their feedback, where that can be late."""
+
+
+@dataclasses.dataclass(frozen=True)
+class BudgetGuard(Guard):
+    """After n0 baseline rounds, allows a proposal in round t if
+
+    a lower bound on the value of all exploration, with the proposal + n0 V0 >= (1 - alpha) t V0.
+    """
+
+    bounds: tuple[LowerBound, ...]
+    credit: Credit
+
+    def allows(self, state: Evidence, proposal: Proposal) -> tuple[Array, Evidence]:
+        totals, noted = zip(*(b.total(own, proposal) for b, own in self._each(state)), strict=True)
+        exploration = jnp.max(jnp.stack(totals), axis=0)
+        baseline = self.credit.value(state.credit, proposal)  # n0 V0 - (1 - alpha) t V0
+        if state.pending is not None:
+            # The credit takes these for baseline rounds, and each may have had the lowest value.
+            baseline -= state.pending.astype(float) * self.credit.largest_shortfall
+        affordable = exploration + baseline >= 0
+        return affordable | self.problem.is_baseline(proposal.action), state._replace(bounds=noted)
+
+    def update(self, state: Evidence, action: Action, feedback: Any) -> Evidence:
+        explored = ~self.problem.is_baseline(action)
+        bounds = tuple(b.update(own, action, feedback, explored) for b, own in self._each(state))
+        credit = self.credit.update(state.credit, feedback.reward, explored)
+        return Evidence(bounds, credit, self._pending(state, action, -1))
+
+    def sent(self, state: Evidence, action: Action) -> Evidence:
+        return state._replace(pending=self._pending(state, action, 1))
+
+    def empty(self) -> Evidence:
+        pending = None if self.problem.feedback_delay is None else jnp.int32(0)
+        return Evidence(tuple(bound.empty() for bound in self.bounds), self.credit.empty(), pending)
+
+    def round_notes(self, state: Evidence) -> tuple[Array, ...]:
+        return tuple(note for bound, own in self._each(state) for note in bound.round_notes(own))
+
+    def _each(self, state: Evidence) -> list[tuple[LowerBound, State]]:
+        return list(zip(self.bounds, state.bounds, strict=True))
+
+    def _pending(self, state: Evidence, action: Action, change: int) -> Array | None:
+        if state.pending is None:
+            return None
+        return state.pending + jnp.where(self.problem.is_baseline(action), 0, change)

@@ -1,0 +1,97 @@
+"""What data say about actions, and which actions that allows. Agents and action sets share it."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandit.numerics import norm
+
+
+class Belief(NamedTuple):
+    """Estimates and confidence widths for n actions. Most fields have the shape (n,)."""
+
+    features: Array
+    """The (n, d) feature vectors."""
+    norm: Array
+    """The length of each feature vector."""
+    reward: Array
+    """The estimated mean reward."""
+    cost: Array
+    """The estimated mean cost. With m constraints its shape is (m, n)."""
+    width: Array
+    """The true mean reward lies within this distance of `reward`."""
+    cost_width: Array
+    """The true mean cost lies within this distance of `cost`, whose shape it has."""
+
+    @classmethod
+    def of(
+        cls,
+        features: Array,
+        reward: Array,
+        cost: Array,
+        width: Array,
+        cost_width: Array | None = None,
+    ) -> "Belief":
+        """A belief with its norms filled in. The costs have the reward's width by default."""
+        cost_width = jnp.broadcast_to(width if cost_width is None else cost_width, cost.shape)
+        return cls(features, norm(features), reward, cost, width, cost_width)
+
+    @property
+    def widest_cost_width(self) -> Array:
+        """For each action, the largest `cost_width` over the constraints."""
+        several = self.cost_width.ndim > self.norm.ndim
+        return jnp.max(self.cost_width, axis=0) if several else self.cost_width
+
+    def scaled(self, factors: Array) -> "Belief":
+        """The belief about each feature vector times its own factor, which is not negative."""
+        rest = (field * jnp.broadcast_to(factors, field.shape) for field in self[1:])
+        return Belief(self.features * factors[..., None], *rest)
+
+
+class Beliefs(Protocol):
+    """What an action set may ask of an agent's estimate."""
+
+    def at(self, features: Array) -> Belief:
+        """The belief about one feature vector, or about each row of a table."""
+
+    def at_arms(self) -> Belief:
+        """The belief about the action set's fixed arms, or the far ends of its rays."""
+
+    def along_rays(self, ends: Belief, shares: Array) -> Belief:
+        """The belief about the points that lie these shares of the way to `ends`."""
+
+
+Index = Callable[[Belief], Array]
+"""A score for each action of a belief."""
+
+
+class Constraint(NamedTuple):
+    """Allows the actions whose assumed cost is at most the threshold. Call it on a `Belief`.
+
+    Args:
+        assumed_cost: A function from a belief to a cost for each action, shaped like its `cost`.
+        threshold: One number, or one for each constraint.
+    """
+
+    assumed_cost: Callable[[Belief], Array]
+    threshold: Array | float
+
+    def __call__(self, belief: Belief) -> Array:
+        """Which actions are allowed."""
+        within = self.assumed_cost(belief) <= self._threshold_like(belief)
+        return jnp.all(within, axis=0) if jnp.ndim(self.threshold) else within
+
+    def share(self, belief: Belief) -> Array:
+        """The largest share of a threshold that each action uses, so 1 on the boundary."""
+        share = self.assumed_cost(belief) * (1 / self._threshold_like(belief))
+        return jnp.max(share, axis=0) if jnp.ndim(self.threshold) else share
+
+    def _threshold_like(self, belief: Belief) -> Array | float:
+        if not jnp.ndim(self.threshold):
+            return self.threshold
+        return jnp.reshape(self.threshold, (-1, *[1] * belief.norm.ndim))
+
+
+UNCONSTRAINED = Constraint(lambda belief: jnp.zeros_like(belief.norm), 1.0)

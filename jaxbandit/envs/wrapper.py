@@ -1,0 +1,53 @@
+"""The base of environments that change one thing about another."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import equinox as eqx
+from jax import Array
+
+from jaxbandit.protocol import Action, Context, Draws, Environment, Noise, Outcome, Problem, State
+
+
+class Wrapper(Environment):
+    """Behaves as `env` does. `jb.grid` reaches the fields of `env` by their own names."""
+
+    env: Environment
+
+    def __check_init__(self) -> None:
+        if not isinstance(self.env, Environment):
+            raise TypeError(
+                f"env must be one environment; got {self.env!r:.80}. Put jb.grid or jb.across "
+                f"around {type(self).__name__}, and not inside it."
+            )
+
+    @property
+    def arm_labels(self) -> tuple[Hashable, ...] | None:
+        return self.env.arm_labels
+
+    def problem(self, horizon: Any) -> Problem:
+        return self.env.problem(horizon)
+
+    def draws(self) -> Draws:
+        return self.env.draws()
+
+    def prepared(self) -> Environment:
+        return eqx.tree_at(lambda wrapper: wrapper.env, self, self.env.prepared())
+
+    def init(self) -> State:
+        return self.env.init()
+
+    def context(self, state: State, noise: Noise) -> Context:
+        return self.env.context(state, noise)
+
+    def step(self, state: State, action: Action, noise: Noise) -> tuple[Outcome, State]:
+        return self.env.step(state, action, noise)
+
+    def metrics(self, state: State) -> dict[str, Array]:
+        return self.env.metrics(state)
+
+    def in_round(self, t: Array) -> Environment:
+        return self.env.in_round(t)
+
+    def longest_wait(self) -> int:
+        return self.env.longest_wait()

@@ -1,1 +1,0 @@
-"""Ridge regression with confidence widths, which all linear agents share."""

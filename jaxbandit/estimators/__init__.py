@@ -1,0 +1,7 @@
+"""What agents learn from feedback: estimates with confidence widths."""
+
+from jaxbandit.beliefs import Belief, Constraint
+from jaxbandit.estimators.base import Estimate, Estimator
+from jaxbandit.estimators.ridge import Ridge
+
+__all__ = ["Belief", "Constraint", "Estimate", "Estimator", "Ridge"]

@@ -1,0 +1,133 @@
+"""The interface between an agent and its model of the rewards and costs."""
+
+import abc
+from typing import NamedTuple, NoReturn
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandit.beliefs import Belief
+from jaxbandit.facts.linear import LinearProblem
+from jaxbandit.fields import Component
+from jaxbandit.numerics import repeat
+from jaxbandit.protocol import Feedback, SomeProblem, State, Weight
+
+
+class Estimator(Component):
+    """Turns observations of feature vectors into a `Belief` about any action.
+
+    A subclass needs `init`, `update` and `belief`. A safe agent is as safe as its widths are true.
+    """
+
+    @abc.abstractmethod
+    def init(self, problem: SomeProblem) -> State:
+        """The state before any data."""
+
+    @abc.abstractmethod
+    def update(
+        self, problem: SomeProblem, state: State, features: Array, feedback: Feedback
+    ) -> State:
+        """The state after one more observation."""
+
+    @abc.abstractmethod
+    def belief(self, problem: SomeProblem, state: State, features: Array) -> Belief:
+        """The belief about each row of an (n, d) table."""
+
+    def covariance(self, problem: SomeProblem, state: State, first: Array, second: Array) -> Array:
+        """The (n, k) covariances of the estimates at the rows of two tables, for unit noise."""
+        self._lacks("covariance")
+
+    def radius(self, problem: SomeProblem, state: State, noise: Array) -> Array:
+        """beta: the radius of the confidence ellipsoid, for a signal with this noise scale."""
+        self._lacks("radius")
+
+    def sample(self, problem: SomeProblem, state: State, normal: Array) -> Array:
+        """A Thompson sample of theta, made from d normal numbers."""
+        self._lacks("sample")
+
+    def requirements(self, problem: SomeProblem) -> dict[str, Array]:
+        """See `Agent.requirements`."""
+        return {}
+
+    def belief_at_arms(self, problem: SomeProblem, state: State) -> Belief:
+        """`belief` at the fixed arms, for which an estimator may know a quicker way."""
+        return self.belief(problem, state, jnp.asarray(problem.actions.tracked))
+
+    def belief_along_rays(
+        self, problem: SomeProblem, state: State, ends: Belief, shares: Array
+    ) -> Belief:
+        """`belief` at these shares of the way to `ends`."""
+        return self.belief(problem, state, ends.features * shares[:, None])
+
+    def update_times(
+        self, problem: SomeProblem, state: State, features: Array, feedback: Feedback, times: Weight
+    ) -> State:
+        """The state after `times` observations that average `feedback`."""
+        return repeat(times, lambda state: self.update(problem, state, features, feedback), state)
+
+    def start(self, problem: LinearProblem) -> State:
+        """`init`, followed by the problem's offline rows."""
+        return problem.learn_offline(
+            self.init(problem),
+            lambda state, row: self.update_times(
+                problem, state, row.features, row.feedback, row.used
+            ),
+        )
+
+    def _lacks(self, method: str) -> NoReturn:
+        raise TypeError(
+            f"estimator {type(self).__name__} has no method {method}, which this agent needs. "
+            "Define it, or use jb.estimators.Ridge."
+        )
+
+
+class Estimate(NamedTuple):
+    """An estimator with its problem and its current state: what an agent knows now."""
+
+    estimator: Estimator
+    problem: LinearProblem
+    state: State
+
+    @property
+    def theta(self) -> Array:
+        """The estimate of the reward parameter, where the state has one."""
+        return self.state.theta
+
+    @property
+    def gamma(self) -> Array:
+        """The estimate of the cost parameter, with a row per constraint if there are several."""
+        return self.state.gamma
+
+    def at(self, features: Array) -> Belief:
+        """The belief about one feature vector, or about each row of a table."""
+        if jnp.ndim(features) > 1:
+            return self.estimator.belief(self.problem, self.state, features)
+        table = self.at(features[None])
+        return Belief(features, *(field[..., 0] for field in table[1:]))
+
+    def at_arms(self) -> Belief:
+        """The belief about each of the fixed arms."""
+        return self.estimator.belief_at_arms(self.problem, self.state)
+
+    def along_rays(self, ends: Belief, shares: Array) -> Belief:
+        """The belief about the points that lie these shares of the way to `ends`."""
+        return self.estimator.belief_along_rays(self.problem, self.state, ends, shares)
+
+    def covariance(self, first: Array, second: Array) -> Array:
+        """x' G^-1 y for each x in `first` and y in `second`, which are vectors or tables."""
+        tables = jnp.atleast_2d(first), jnp.atleast_2d(second)
+        values = self.estimator.covariance(self.problem, self.state, *tables)
+        return values.reshape(jnp.shape(first)[:-1] + jnp.shape(second)[:-1])
+
+    def radius(self, noise: Array | None = None) -> Array:
+        """beta, for the reward or for a signal with another noise scale."""
+        scale = self.problem.noise if noise is None else noise
+        return self.estimator.radius(self.problem, self.state, scale)
+
+    def sample(self, normal: Array) -> Array:
+        """A Thompson sample of theta, made from d normal numbers."""
+        return self.estimator.sample(self.problem, self.state, normal)
+
+    def update(self, features: Array, feedback: Feedback, times: Weight = 1) -> State:
+        """The estimator's state after `times` observations that average `feedback`."""
+        return self.estimator.update_times(self.problem, self.state, features, feedback, times)

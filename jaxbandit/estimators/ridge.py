@@ -1,0 +1,205 @@
+"""The ridge estimate with its confidence widths, which linear agents use by default."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandit.beliefs import Belief
+from jaxbandit.elementary import may_fuse
+from jaxbandit.estimators.arm_cache import ArmCache
+from jaxbandit.estimators.base import Estimator
+from jaxbandit.estimators.least_squares import LeastSquares, Prediction
+from jaxbandit.facts.linear import LinearProblem, SafeProblem
+from jaxbandit.fields import Numeric, number, option
+from jaxbandit.numerics import matmul, sqrt, squared_norm, weigh
+from jaxbandit.protocol import Feedback, Weight
+
+
+class RidgeState(NamedTuple):
+    """The regression. Its properties also work on the batches in `result.states`."""
+
+    ridge: LeastSquares
+    cache: ArmCache | None
+
+    @property
+    def theta(self) -> Array:
+        """The estimate of the reward parameter."""
+        return self.ridge.weights.value[..., 0, :]
+
+    @property
+    def gamma(self) -> Array:
+        """The estimate of the cost parameter, with a row per constraint if there are several."""
+        rows = self.ridge.weights.value[..., 1:, :]
+        return rows[..., 0, :] if rows.shape[-2] == 1 else rows
+
+    @property
+    def inverse_gram(self) -> Array:
+        """G^-1, where G = lambda I + sum x x'."""
+        root = self.ridge.root.value
+        return (root[..., :, None, :] * root[..., None, :, :]).sum(axis=-1)
+
+
+class Ridge(Estimator):
+    """Ridge regression of the reward and of each cost on the features.
+
+    With the Gram matrix G = lambda I + sum x x' and |x| = sqrt(x' G^-1 x), a width is
+
+        paper:  (sigma sqrt(d ln((1 + T L^2 / lambda) / delta)) + sqrt(lambda) S) |x|
+        tight:  sigma sqrt(ln det(G / lambda) + 2 ln(1 / delta)) |x| + lambda S ||G^-1 x||
+
+    where sigma is the noise scale of the reward or of that cost.
+
+    Args:
+        delta: The probability that a width ever fails. Several constraints share it.
+        regularization: The ridge penalty, lambda.
+        confidence: "paper" or "tight".
+        learn_costs: Whether to regress on the costs, where the problem has any.
+        track_arms: Whether to keep the belief about fixed arms current, which is quicker for an
+            agent that reads it in every round.
+
+    Reference: Abbasi-Yadkori, Pal and Szepesvari, "Improved algorithms for linear stochastic
+    bandits", 2011.
+    """
+
+    delta: Numeric = number(0.01, above=0, below=1)
+    regularization: Numeric = number(1.0, above=0)
+    confidence: str = option("paper", "tight")
+    learn_costs: bool = eqx.field(default=True, static=True, kw_only=True)
+    track_arms: bool = eqx.field(default=True, static=True, kw_only=True)
+
+    def requirements(self, problem: LinearProblem) -> dict[str, Array]:
+        # The first observation of a direction cancels all but this share of the ridge's root.
+        remaining = jnp.sqrt(self.regularization) / problem.feature_bound
+        message = (
+            "regularization is too small beside the squared length of the features for this "
+            "precision. Raise it, shorten the features, or pass dtype='float64'."
+        )
+        return {message: remaining >= 1000 * jnp.finfo(remaining.dtype).eps}
+
+    def init(self, problem: LinearProblem) -> RidgeState:
+        dimension, arms = problem.actions.dimension, problem.actions.tracked
+        targets = 1 + (self._cost_shape(problem) or (1,))[0]
+        ridge = LeastSquares.empty(dimension, targets, self.regularization, log_det=self._tight)
+        # In two dimensions, evaluating an arm costs no more than updating it.
+        if arms is None or dimension <= 2 or not self.track_arms:
+            return RidgeState(ridge, None)
+        return RidgeState(ridge, ArmCache.build(ridge, arms, self._bias_weight))
+
+    def update(
+        self, problem: LinearProblem, state: RidgeState, features: Array, feedback: Feedback
+    ) -> RidgeState:
+        return self.update_times(problem, state, features, feedback, 1)
+
+    def update_times(
+        self,
+        problem: LinearProblem,
+        state: RidgeState,
+        features: Array,
+        feedback: Feedback,
+        times: Weight,
+    ) -> RidgeState:
+        targets = jnp.reshape(feedback.reward, 1)
+        if self._cost_shape(problem) != (0,):
+            assert feedback.cost is not None
+            targets = jnp.concatenate([targets, jnp.ravel(feedback.cost)])
+        before, cache = state
+        after, change = before.update(features, targets, times)
+        if cache is not None:
+            cache = cache.update(before, after, change, problem.actions.tracked, self._bias_weight)
+        return RidgeState(after, cache)
+
+    def belief(self, problem: LinearProblem, state: RidgeState, features: Array) -> Belief:
+        prediction = state.ridge.predict(features, self._bias_weight)
+        return self._with_widths(problem, state, features, prediction)
+
+    def belief_at_arms(self, problem: LinearProblem, state: RidgeState) -> Belief:
+        if state.cache is None:
+            return super().belief_at_arms(problem, state)
+        return self._with_widths(problem, state, problem.actions.tracked, state.cache.prediction)
+
+    def belief_along_rays(
+        self, problem: LinearProblem, state: RidgeState, ends: Belief, shares: Array
+    ) -> Belief:
+        return ends.scaled(shares)
+
+    def covariance(
+        self, problem: LinearProblem, state: RidgeState, first: Array, second: Array
+    ) -> Array:
+        root = state.ridge.root.value
+        return matmul(matmul(first, root), matmul(second, root).T)
+
+    def radius(self, problem: LinearProblem, state: RidgeState, noise: Array) -> Array:
+        log_det = state.ridge.log_det.value if state.ridge.log_det else None
+        return noise * self._deviations(problem, log_det) + self._largest_bias(problem)
+
+    def sample(self, problem: LinearProblem, state: RidgeState, normal: Array) -> Array:
+        """theta-hat + beta R normal, where R R' = G^-1."""
+        radius = self.radius(problem, state, problem.noise)
+        return state.theta + radius * matmul(state.ridge.root.value, normal)
+
+    def largest_log_det(self, problem: LinearProblem, rounds: Array) -> Array:
+        """A bound on ln det(G / lambda) after this many rounds."""
+        dimension = problem.actions.dimension
+        return dimension * jnp.log1p(self._growth(problem, rounds) / dimension)
+
+    def largest_radius(self, problem: LinearProblem, rounds: Array) -> Array:
+        """A bound on the reward's `radius` after this many rounds."""
+        log_det = self.largest_log_det(problem, rounds) if self._tight else None
+        return problem.noise * self._deviations(problem, log_det) + self._largest_bias(problem)
+
+    @may_fuse
+    def _with_widths(
+        self, problem: LinearProblem, state: RidgeState, features: Array, prediction: Prediction
+    ) -> Belief:
+        deviation = sqrt(prediction.variance)
+
+        def width(noise: Array) -> Array:
+            if prediction.bias_squared is None:
+                return self.radius(problem, state, noise) * deviation
+            assert state.ridge.log_det is not None
+            spread = noise * self._deviations(problem, state.ridge.log_det.value)
+            return spread * deviation + problem.norm_bound * sqrt(prediction.bias_squared)
+
+        cost_shape, reward_width = self._cost_shape(problem), width(problem.noise)
+        cost, cost_width = prediction.mean[1:].reshape(cost_shape + deviation.shape), reward_width
+        if isinstance(problem, SafeProblem) and self.learn_costs:
+            if jnp.ndim(problem.cost_noise):
+                cost_width = jnp.stack([width(noise) for noise in problem.cost_noise])
+            elif problem.cost_noise is not problem.noise:
+                cost_width = width(problem.cost_noise)
+        return Belief.of(features, prediction.mean[0], cost, reward_width, cost_width)
+
+    def _deviations(self, problem: LinearProblem, log_det: Array | None) -> Array:
+        """The noise's part of the radius, in units of sigma."""
+        log_delta = jnp.log(self.delta / max((1, *self._cost_shape(problem))))
+        if log_det is not None:
+            return jnp.sqrt(log_det - 2 * log_delta)
+        # With d = 1 the paper's beta would be narrower than the bound that it cites.
+        dimension = max(problem.actions.dimension, 2)
+        growth = self._growth(problem, problem.horizon)
+        return jnp.sqrt(dimension * (jnp.log(1 + growth) - log_delta))
+
+    def _largest_bias(self, problem: LinearProblem) -> Array:
+        return jnp.sqrt(self.regularization) * problem.norm_bound
+
+    def _growth(self, problem: LinearProblem, rounds: Array) -> Array:
+        """A bound on sum ||x||^2 / lambda, over the offline rows and this many rounds."""
+        squares = jnp.asarray(rounds, float) * problem.feature_bound**2
+        if (rows := problem.offline_rows) is not None:
+            squares += jnp.sum(weigh(rows.used, squared_norm(rows.features)))
+        return squares / self.regularization
+
+    def _cost_shape(self, problem: LinearProblem) -> tuple[int, ...]:
+        """() for one constraint, (m,) for several, and (0,) for none."""
+        learned = self.learn_costs and isinstance(problem, SafeProblem)
+        return problem.threshold.shape if learned else (0,)  # type: ignore[attr-defined]
+
+    @property
+    def _tight(self) -> bool:
+        return self.confidence == "tight"
+
+    @property
+    def _bias_weight(self) -> Array | None:
+        return self.regularization if self._tight else None

@@ -1,0 +1,1 @@
+"""What agents are told in each kind of problem: the only link between environments and agents."""

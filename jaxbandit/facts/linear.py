@@ -1,0 +1,88 @@
+"""Linear bandits, with and without a hard constraint."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandit.actions.base import ActionSet
+from jaxbandit.beliefs import Belief, Constraint
+from jaxbandit.elementary import may_fuse
+from jaxbandit.protocol import Problem
+
+
+class LinearProblem(Problem):
+    """The mean reward of an action is theta . x, for an unknown theta."""
+
+    actions: ActionSet
+    """Where there are contexts, `actions.given(context)` is the round's set."""
+    noise: Array
+    """sigma: a reward is sigma-sub-Gaussian about its mean."""
+    norm_bound: Array
+    """S: no unknown parameter vector is longer."""
+    feature_bound: Array
+    """L: no feature vector is longer."""
+
+
+class SafeProblem(LinearProblem):
+    """A linear bandit in which every action must have a mean cost gamma . x <= threshold."""
+
+    threshold: Array
+    """tau: one number, or one for each of several constraints."""
+    reward_bound: Array
+    """The best safe action's mean reward is at most this. It scales exploration bonuses."""
+    cost_noise: Array = eqx.field(default=None, kw_only=True)
+    """The sub-Gaussian scale of the costs: one number, or one for each. The default is `noise`."""
+
+    def __post_init__(self) -> None:
+        if self.cost_noise is None:
+            self.cost_noise = self.noise
+
+    @property
+    def least_threshold(self) -> Array:
+        """The smallest threshold, which is the one that an exploration bonus must allow for."""
+        return jnp.min(self.threshold) if self.threshold.ndim else self.threshold
+
+    @property
+    def safe_radius(self) -> Array:
+        """tau / S: an action no longer than this is safe whatever gamma is."""
+        return self.least_threshold / self.norm_bound
+
+    @property
+    def certified(self) -> Constraint:
+        """The actions that are safe whenever the confidence widths hold."""
+        return Constraint(self.highest_cost, self.threshold)
+
+    @property
+    def plausible(self) -> Constraint:
+        """The actions that the data have not shown to be unsafe."""
+        return Constraint(self.lowest_cost, self.threshold)
+
+    @property
+    def safe_from_the_start(self) -> Constraint:
+        """The actions that are too short to break the constraint."""
+        return Constraint(self._cost_without_data, self.threshold)
+
+    @may_fuse
+    def highest_cost(self, belief: Belief) -> Array:
+        """min(gamma-hat . x + w(x), S ||x||)."""
+        return jnp.minimum(belief.cost + belief.cost_width, self._cost_without_data(belief))
+
+    @may_fuse
+    def lowest_cost(self, belief: Belief) -> Array:
+        """gamma-hat . x - w(x)."""
+        return belief.cost - belief.cost_width
+
+    def _cost_without_data(self, belief: Belief) -> Array:
+        # Rounding must not shut out an action of exactly the length tau / S.
+        bound = self.norm_bound * (1 - 3 * float(jnp.finfo(belief.norm.dtype).eps))
+        return jnp.broadcast_to(belief.norm * bound, belief.cost.shape)
+
+
+class BestSafeAction(NamedTuple):
+    """The oracle's action: it asks the environment to play the best safe action, whichever it is.
+
+    The truth never leaves the environment. And since every action of a run has the same type, an
+    agent cannot ask in some rounds and use the answer in others.
+    """
