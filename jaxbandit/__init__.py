@@ -8,13 +8,14 @@ from jaxbandit import (
     estimators,
     instances,
     live,
+    metrics,
     plot,
     testing,
     theory,
 )
-from jaxbandit.engine.rollout import rollout
 from jaxbandit.experiment.grid import grid
 from jaxbandit.experiment.result import Result, load
+from jaxbandit.experiment.rollout import rollout
 from jaxbandit.experiment.simulate import simulate
 from jaxbandit.experiment.variants import across, per_trial
 from jaxbandit.fields import number, option
@@ -54,6 +55,7 @@ __all__ = [
     "instances",
     "live",
     "load",
+    "metrics",
     "number",
     "option",
     "per_trial",

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,20 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbandit.elementary import may_fuse
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def full_precision(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Keep every `@` in `function`, users' own too, from falling to TF32 or bfloat16."""
+
+    @functools.wraps(function)
+    def precise(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        with jax.default_matmul_precision("highest"):
+            return function(*arguments, **keywords)
+
+    return precise
 
 
 class Sum(NamedTuple):

@@ -63,6 +63,7 @@ def check(agent: Agent, env: Environment, horizon: int = 50) -> Report:
             raise TypeError(f"{name} must be an instance of jb.{kind.__name__}; got {value!r:.80}.")
     horizon = whole("horizon", horizon)
     one = trial.Job(agent, env, np.int32(horizon), np.uint32(0), np.uint32(0), np.uint32(0))
+    one = one._replace(storage=trial.Storage(env.longest_wait()))
     with _explained("A field"):
         one = Batch.of(one, one, 1).job
     with _explained("A method"):

@@ -9,6 +9,7 @@ import jaxbandit as jb
 from jaxbandit.engine import trial
 from jaxbandit.engine.batch import Batch
 from jaxbandit.engine.precision import precision
+from jaxbandit.engine.recording import Step
 from jaxbandit.engine.select import select
 from jaxbandit.testing import play_in_segments
 
@@ -38,7 +39,7 @@ def replay(agent, env, horizon, engine="fused", dtype="float32", seed=0):
 def _one_round(job):
     job = job._replace(trial=job.trial[0])
     given = trial.round_inputs(job)(job.horizon)
-    return trial.play_round(job, trial.start(job)[0], given)[1], given
+    return trial.play_round(job, trial.start(job)[0], given)[1]._replace(context=None), given
 
 
 class Telling(jb.Agent):
@@ -89,7 +90,7 @@ class Recorder(jb.Environment):
         action, t, agent_noise = told
         outcome, inner = self.inner.step(state[0], action, noise)
         given = trial.RoundInput(t, jb.Noise(noise.normal, noise.uniform), agent_noise)
-        rows = jax.tree.leaves((action, outcome, given))
+        rows = jax.tree.leaves((Step(t, None, action, outcome), given))
         tables = [
             jax.lax.dynamic_update_index_in_dim(table, jnp.asarray(row, table.dtype), t - 1, 0)
             for table, row in zip(state[1], rows, strict=True)

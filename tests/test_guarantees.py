@@ -68,8 +68,11 @@ def test_float32_holds_for_fifty_million_rounds():
 
 
 class Overconfident(NCS):
-    def allowed(self, problem, belief):
-        return problem.certified(belief._replace(width=0.3 * belief.width))
+    def constraint(self, problem):
+        def assumed_cost(belief):
+            return problem.highest_cost(belief._replace(cost_width=0.3 * belief.cost_width))
+
+        return jb.estimators.Constraint(assumed_cost, problem.threshold)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ PACKAGE = Path(jaxbandit.__file__).parent
 LAYERS = [
     *("machine", "fields", "elementary", "numerics", "compiler"),
     *("protocol", "beliefs", "actions", "facts", "estimators", "agents", "envs"),
-    *("instances", "theory", "engine", "experiment", "plot", "data", "live", "testing"),
+    *("instances", "theory", "engine", "metrics", "experiment", "plot", "data", "live", "testing"),
     *("reproduce", "cli", "__main__", "__init__"),
 ]
 

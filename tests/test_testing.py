@@ -15,6 +15,13 @@ ENV = jb.instances.two_axes(noise=0.1)
 CALLS = itertools.count()
 
 
+@pytest.fixture(autouse=True)
+def users_promotion():
+    """The classes here stand for users' mistakes, which JAX's default rules let through."""
+    with jax.numpy_dtype_promotion("standard"):
+        yield
+
+
 class Greedy(jb.Agent):
     optimism: float = 1
 

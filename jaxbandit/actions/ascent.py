@@ -120,7 +120,7 @@ class Climbable(Pieces):
     def init_search(self, key: Array) -> Climbers:
         count, size = self.nearest_positions().shape
         shift_key, tie_key = jax.random.split(key)
-        shift = jax.random.uniform(shift_key, (1, size), jnp.float32)
+        shift = jax.random.uniform(shift_key, (1, size), jnp.float32).astype(float)
         positions = (jnp.asarray(spread(count * self.starts, size), float) + shift) % 1
         priority = random_priority(tie_key, len(positions) + 1)
         return Climbers(positions, positions[-1], jnp.zeros((), jnp.int32), priority)

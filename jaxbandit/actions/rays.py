@@ -52,7 +52,7 @@ class Rays(Pieces):
         return self.as_segments().centered_on(safe_action)
 
     def nearest_positions(self) -> np.ndarray:
-        return np.zeros((len(self.directions), 1), np.float32)
+        return np.zeros((len(self.directions), 1))
 
     def locate(self, pieces: Numeric, positions: Numeric) -> Numeric:
         return positions * rows(self.directions, pieces)

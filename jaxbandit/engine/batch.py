@@ -61,6 +61,7 @@ class Engine(abc.ABC):
     """
 
     name: ClassVar[str]
+    segments: int = SEGMENTS
 
     @property
     def working_bytes(self) -> int:
@@ -74,6 +75,13 @@ class Engine(abc.ABC):
     def memory(self, batch: Batch, lanes: int, lane_bytes: int) -> int:
         """About how much of the host's memory a call for `lanes` like those of `batch` needs."""
         return 2 * lanes * lane_bytes
+
+    @abc.abstractmethod
+    def with_same_bits(self, lanes: int, segments: int) -> "Engine":
+        """An engine that plays a few lanes exactly as this one plays them in batches of `lanes`.
+
+        Where it can, it records `segments` checkpoints in a call.
+        """
 
     @abc.abstractmethod
     def run(
@@ -90,8 +98,8 @@ class Engine(abc.ABC):
         return carry
 
     def advance(self, batch: Batch, carry: Carry, first: int, ends: Any) -> tuple[Carry, Record]:
-        """Continue after round `first`, with a record at each of up to `SEGMENTS` rising `ends`."""
-        padded = np.full(SEGMENTS, ends[-1], np.int32)
+        """Continue after round `first`, with a record at each of up to `segments` rising `ends`."""
+        padded = np.full(self.segments, ends[-1], np.int32)
         padded[: len(ends)] = ends
         carry, records = self.run(self._advance, batch, (carry,), (np.int32(first), padded))
         return carry, jax.tree.map(lambda values: self._first_records(values, len(ends)), records)

@@ -12,17 +12,17 @@ from jaxbandit.compiler import Function, Kernel, Target, UnfusableError, host_ta
 from jaxbandit.engine import trial
 from jaxbandit.engine.batch import SEGMENTS, Batch, Engine
 from jaxbandit.engine.scan import ScanEngine
-from jaxbandit.engine.trial import Carry, Inputs, Play, RoundInput
+from jaxbandit.engine.trial import Carry, Inputs, Play, Progress, RoundInput
 from jaxbandit.machine import core_count
 
 
-def loop_ahead(play: Play, inputs: Inputs, carry: Carry, first: Array, last: Array) -> Carry:
+def loop_ahead(play: Play, inputs: Inputs, state: Progress, first: Array, last: Array) -> Progress:
     """A `Loop` that draws the next round's noise while this round waits on its own results."""
 
-    def play_one(t: Array, state: tuple[Carry, RoundInput]) -> tuple[Carry, RoundInput]:
-        return play(*state)[0], inputs(t + 2)
+    def play_one(t: Array, pair: tuple[Progress, RoundInput]) -> tuple[Progress, RoundInput]:
+        return play(*pair), inputs(t + 2)
 
-    return lax.fori_loop(first, last, play_one, (carry, inputs(first + 1)))[0]
+    return lax.fori_loop(first, last, play_one, (state, inputs(first + 1)))[0]
 
 
 _advance = functools.partial(trial.advance, loop=loop_ahead)
@@ -79,8 +79,11 @@ class FusedEngine(Engine):
 
     name = "fused"
 
-    def __init__(self, target: Target | None = None) -> None:
-        self.target = target or host_target()
+    def __init__(self, target: Target | None = None, segments: int = SEGMENTS) -> None:
+        self.target, self.segments = target or host_target(), segments
+
+    def with_same_bits(self, lanes: int, segments: int) -> Engine:
+        return FusedEngine(self.target, segments)
 
     def prepare(self, batch: Batch) -> Kernel:
         """Compile the loop over rounds. Raises an UnfusableError."""

@@ -13,28 +13,30 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxbandit.engine import trial
 from jaxbandit.engine.batch import Batch, Engine, device_bytes
 from jaxbandit.engine.precision import precision
-from jaxbandit.engine.trial import Carry, Inputs, Play
+from jaxbandit.engine.trial import Inputs, Play, Progress
 from jaxbandit.machine import core_count, on_all_cores, require_xla
+from jaxbandit.numerics import where_tree
 
 _BLOCK = 32
 _CPU_TILE = 1024
 
 
-def loop_in_blocks(play: Play, inputs: Inputs, carry: Carry, first: Array, last: Array) -> Carry:
+def loop_in_blocks(
+    play: Play, inputs: Inputs, state: Progress, first: Array, last: Array
+) -> Progress:
     """The `Loop` for accelerators, which ask the host after each pass of a loop of unknown length.
 
     The last block plays past the end, and discards those rounds.
     """
 
-    def play_one(carry: Carry, t: Array) -> tuple[Carry, None]:
-        after = play(carry, inputs(t + 1))[0]
-        return jax.tree.map(functools.partial(jnp.where, t < last), after, carry), None
+    def play_one(state: Progress, t: Array) -> tuple[Progress, None]:
+        return where_tree(t < last, play(state, inputs(t + 1)), state), None
 
-    def play_block(number: Array, carry: Carry) -> Carry:
+    def play_block(number: Array, state: Progress) -> Progress:
         done = first + number * _BLOCK + jnp.arange(_BLOCK, dtype=jnp.int32)
-        return lax.scan(play_one, carry, done)[0]
+        return lax.scan(play_one, state, done)[0]
 
-    return lax.fori_loop(0, -((first - last) // _BLOCK), play_block, carry)
+    return lax.fori_loop(0, -((first - last) // _BLOCK), play_block, state)
 
 
 _advance_in_blocks = functools.partial(trial.advance, loop=loop_in_blocks)
@@ -45,6 +47,13 @@ class ScanEngine(Engine):
 
     name = "scan"
 
+    def __init__(self, as_if_lanes: int | None = None) -> None:
+        self._as_if_lanes = as_if_lanes
+
+    def with_same_bits(self, lanes: int, segments: int) -> Engine:
+        # XLA may round differently for any other shape, so only the very same code will do.
+        return ScanEngine(as_if_lanes=lanes)
+
     @property
     def working_bytes(self) -> int:
         return device_bytes()
@@ -53,12 +62,12 @@ class ScanEngine(Engine):
         self, function: Callable[..., Any], batch: Batch, lanes: Any = (), shared: Any = ()
     ) -> Any:
         require_xla()
-        devices = tuple(jax.local_devices())
+        devices, size = tuple(jax.local_devices()), self._as_if_lanes or batch.size
         if len(devices) == 1 and devices[0].platform == "cpu":
-            tiles = core_count() * -(-batch.size // (core_count() * _CPU_TILE))
-            tile = -(-batch.size // tiles)
+            tiles = core_count() * -(-size // (core_count() * _CPU_TILE))
+            tile = -(-size // tiles)
         else:
-            tile = -(-batch.size // len(devices)) * len(devices)
+            tile = -(-size // len(devices)) * len(devices)
 
         def arguments(first: int) -> Any:
             # The last tile repeats its last lane, so that one compiled shape serves all.

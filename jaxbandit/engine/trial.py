@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandit.engine import late_feedback
 from jaxbandit.engine.keys import keys_as_data, with_keys
 from jaxbandit.engine.noise import Stream, Words, draw, init_key, trial_key
+from jaxbandit.engine.recording import Metric, Played, Step
 from jaxbandit.engine.stability import require_pair, require_unchanged
-from jaxbandit.numerics import Sum
-from jaxbandit.protocol import Action, Agent, Environment, Noise, Outcome, Round, State
+from jaxbandit.numerics import Sum, full_precision
+from jaxbandit.protocol import Agent, Environment, Noise, Round, State
 
 
 @jax.tree_util.register_static
@@ -23,6 +24,17 @@ class Version:
     """A part of a pytree's structure, so that code compiled for another version is not reused."""
 
     name: Hashable
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Storage:
+    """What a trial keeps of its rounds, which sets the shapes of its arrays."""
+
+    waiting_rounds: int = 0
+    """See `Environment.longest_wait`."""
+    trajectory: bool = False
+    """Whether a `Record` has the step of its round."""
 
 
 class Job(NamedTuple):
@@ -35,6 +47,8 @@ class Job(NamedTuple):
     instance: Any
     trial: Any
     version: Version | None = None
+    metrics: dict[str, Metric] = {}  # noqa: RUF012
+    storage: Storage = Storage()
 
 
 class Carry(NamedTuple):
@@ -45,6 +59,9 @@ class Carry(NamedTuple):
     regret: Sum
     violations: Array
     pulls: Array | None
+    totals: dict[str, State] = {}  # noqa: RUF012
+    """The running value of each metric that has one."""
+    waiting: late_feedback.Waiting | None = None
 
 
 class Record(NamedTuple):
@@ -53,13 +70,8 @@ class Record(NamedTuple):
     regret: Array
     violations: Array
     metrics: dict[str, Array]
-
-
-class Step(NamedTuple):
-    """What happened in one round."""
-
-    action: Action
-    outcome: Outcome
+    step: dict[str, Any] | None = None
+    """What happened in that round, for trajectories."""
 
 
 class RoundInput(NamedTuple):
@@ -70,12 +82,44 @@ class RoundInput(NamedTuple):
     agent: Noise
 
 
-Play = Callable[[Carry, RoundInput], tuple[Carry, Step]]
+# The carry and, if a record reads it, the last round's step.
+Progress = tuple[Carry, Step | None]
+Play = Callable[[Progress, RoundInput], Progress]
 Inputs = Callable[[Array], RoundInput]
 # Plays rounds first + 1 to last. An engine may bring its own, with the same result.
-Loop = Callable[[Play, Inputs, Carry, Array, Array], Carry]
+Loop = Callable[[Play, Inputs, Progress, Array, Array], Progress]
 
 
+@full_precision
+def play_round(job: Job, carry: Carry, given: RoundInput) -> tuple[Carry, Step]:
+    """One round: context, action, outcome, learning and the running totals."""
+    agent, env, before = job.agent, job.env, with_keys(carry)
+    problem = env.problem(job.horizon)
+    noise = given.env._replace(t=given.t, trial_key=init_key(_key(job), Stream.ENVIRONMENT_KEY))
+
+    now = Round(given.t, env.context(before.env, noise), given.agent)
+    action, state = require_pair(agent, "act", "action", agent.act(problem, before.agent, now))
+    outcome, env_state = require_pair(env, "step", "outcome", env.step(before.env, action, noise))
+    state, waiting = late_feedback.teach(
+        agent, problem, state, now, action, outcome.feedback, before.waiting
+    )
+
+    step, pulls = Step(now.t, now.context, action, outcome), carry.pulls
+    played = Played(step, agent, state, env, env_state, problem)
+    totals = {name: job.metrics[name].add(total, played) for name, total in carry.totals.items()}
+    if pulls is not None:
+        pulls = pulls.at[outcome.arm].add(1, wrap_negative_indices=False)
+    violations = carry.violations + jnp.asarray(outcome.violated, jnp.int32)
+    regret = carry.regret.add(outcome.regret)
+    after, step = keys_as_data(
+        (Carry(state, env_state, regret, violations, pulls, totals, waiting), step)
+    )
+    require_unchanged(agent, "update", carry.agent, after.agent)
+    require_unchanged(env, "step", carry.env, after.env)
+    return after, step
+
+
+@full_precision
 def start(job: Job) -> tuple[Carry, dict[str, Array]]:
     """The carry before the first round, and the agent's requirements."""
     problem, labels = job.env.problem(job.horizon), job.env.arm_labels
@@ -86,31 +130,15 @@ def start(job: Job) -> tuple[Carry, dict[str, Array]]:
         violations=jnp.zeros((), jnp.int32),
         pulls=None if labels is None else jnp.zeros(len(labels), jnp.int32),
     )
-    return jax.tree.map(jnp.asarray, keys_as_data(carry)), job.agent.requirements(problem)
-
-
-def play_round(job: Job, carry: Carry, given: RoundInput) -> tuple[Carry, Step]:
-    """One round: context, action, outcome, learning and the running totals."""
-    agent, env, before = job.agent, job.env, with_keys(carry)
-    key = init_key(_key(job), Stream.ENVIRONMENT_KEY)
-    given = given._replace(env=given.env._replace(t=given.t, trial_key=key))
-    # Users' own `@` must not fall to TF32 or bfloat16 either.
-    with jax.default_matmul_precision("highest"):
-        problem = env.problem(job.horizon)
-        now = Round(given.t, env.context(before.env, given.env), given.agent)
-        action, state = require_pair(agent, "act", "action", agent.act(problem, before.agent, now))
-        stepped = env.step(before.env, action, given.env)
-        outcome, env_state = require_pair(env, "step", "outcome", stepped)
-        state = agent.update(problem, state, now, action, outcome.feedback)
-    state, env_state = keys_as_data((state, env_state))
-    require_unchanged(agent, "update", carry.agent, state)
-    require_unchanged(env, "step", carry.env, env_state)
-    pulls = carry.pulls
-    if pulls is not None:
-        pulls = pulls.at[outcome.arm].add(1, wrap_negative_indices=False)
-    violations = carry.violations + jnp.asarray(outcome.violated, jnp.int32)
-    after = Carry(state, env_state, carry.regret.add(outcome.regret), violations, pulls)
-    return after, Step(action, outcome)
+    carry = jax.tree.map(jnp.asarray, keys_as_data(carry))
+    if job.metrics or problem.feedback_delay is not None:
+        played = _played(job, carry, _blank_step(job, carry))
+        totals = {name: metric.empty(played) for name, metric in job.metrics.items()}
+        carry = carry._replace(
+            totals={name: total for name, total in totals.items() if total is not None},
+            waiting=keys_as_data(late_feedback.empty(played, job.storage.waiting_rounds)),
+        )
+    return carry, job.agent.requirements(problem)
 
 
 def round_inputs(job: Job) -> Inputs:
@@ -122,29 +150,56 @@ def round_inputs(job: Job) -> Inputs:
     )
 
 
-def plain_loop(play: Play, inputs: Inputs, carry: Carry, first: Array, last: Array) -> Carry:
+@full_precision
+def begin_loop(job: Job, carry: Carry) -> tuple[Job, Play, Progress]:
+    """What a loop over rounds needs: the job with its optimum, a round, and the loop's state."""
+    job = job._replace(env=job.env.prepared())
+    keep = job.storage.trajectory or len(carry.totals) < len(job.metrics)
+
+    def play(progress: Progress, given: RoundInput) -> Progress:
+        carry, step = play_round(job, progress[0], given)
+        return carry, jax.tree.map(jnp.asarray, step) if keep else None
+
+    return job, play, (carry, _blank_step(job, carry) if keep else None)
+
+
+def plain_loop(play: Play, inputs: Inputs, state: Progress, first: Array, last: Array) -> Progress:
     """The `Loop` that draws each round's noise just before playing it."""
-    return lax.fori_loop(first, last, lambda t, carry: play(carry, inputs(t + 1))[0], carry)
+    return lax.fori_loop(first, last, lambda t, state: play(state, inputs(t + 1)), state)
 
 
 def advance(
     job: Job, carry: Carry, first: Array, ends: Array, loop: Loop = plain_loop
 ) -> tuple[Carry, Record]:
     """Continue after round `first`, and record the totals after each round in `ends`."""
-    play, inputs = partial(play_round, job), round_inputs(job)
+    job, play, progress = begin_loop(job, carry)
+    inputs = round_inputs(job)
 
-    def segment(state: tuple[Carry, Array], end: Array) -> tuple[tuple[Carry, Array], Record]:
-        carry = loop(play, inputs, state[0], state[1], end)
-        return (carry, end), record(job, carry)
+    def segment(state: tuple[Progress, Array], end: Array) -> tuple[tuple[Progress, Array], Record]:
+        progress = loop(play, inputs, state[0], state[1], end)
+        return (progress, end), record(job, *progress)
 
-    (carry, _), records = lax.scan(segment, (carry, first), ends)
+    ((carry, _), _), records = lax.scan(segment, (progress, first), ends)
     return carry, records
 
 
-def record(job: Job, carry: Carry) -> Record:
-    """The totals so far."""
-    metrics = jax.tree.map(jnp.asarray, job.env.metrics(with_keys(carry.env)))
-    return Record(carry.regret.value, carry.violations, metrics)
+@full_precision
+def record(job: Job, carry: Carry, last: Step | None) -> Record:
+    """The totals so far. `last` is as in `Progress`."""
+    metrics = dict(job.env.metrics(with_keys(carry.env)))
+    played = None if last is None else _played(job, carry, last)
+    for name, metric in job.metrics.items():
+        if name in metrics:
+            raise ValueError(f"metrics has the name {name!r}, which env records already.")
+        metrics[name] = metric.read(carry.totals.get(name), played)
+    step = last.trajectory() if last is not None and job.storage.trajectory else None
+    return Record(carry.regret.value, carry.violations, jax.tree.map(jnp.asarray, metrics), step)
+
+
+def blank_record(job: Job, carry: Carry) -> Record:
+    """A record with the right shapes, before any round."""
+    job, _, progress = begin_loop(job, carry)
+    return record(job, *progress)
 
 
 def has_failed(carry: Carry) -> Any:
@@ -154,6 +209,17 @@ def has_failed(carry: Carry) -> Any:
         # An agent may well keep an infinity, such as the index of an untried arm.
         failed |= (leaf != leaf).any(axis=tuple(range(failed.ndim, leaf.ndim)))
     return failed
+
+
+def _played(job: Job, carry: Carry, step: Step) -> Played:
+    step, state, env_state = with_keys((step, carry.agent, carry.env))
+    return Played(step, job.agent, state, job.env, env_state, job.env.problem(job.horizon))
+
+
+def _blank_step(job: Job, carry: Carry) -> Step:
+    bare = carry._replace(totals={}, waiting=None)
+    shapes = jax.eval_shape(lambda: play_round(job, bare, round_inputs(job)(jnp.int32(1)))[1])
+    return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
 
 
 def _key(job: Job) -> Words:

@@ -41,9 +41,14 @@ class _Edition(NamedTuple):
 def has_user_code(value: Any) -> bool:
     """Whether an agent, an environment or a problem holds a class or a function from outside."""
     if not dataclasses.is_dataclass(value):
-        return callable(value)
+        return callable(value) and not _is_versioned(value)
     parts = (getattr(value, field.name) for field in dataclasses.fields(value))
-    return not type(value).__module__.startswith("jaxbandit.") or any(map(has_user_code, parts))
+    return not _is_versioned(type(value)) or any(map(has_user_code, parts))
+
+
+def _is_versioned(definition: Any) -> bool:
+    """Whether it is this package's, so that only an upgrade changes it and no run need look."""
+    return str(getattr(definition, "__module__", "")).partition(".")[0] == "jaxbandit"
 
 
 def stamped(job: Job) -> Job:
@@ -51,9 +56,10 @@ def stamped(job: Job) -> Job:
     for leaf in jax.tree.leaves(job):
         if isinstance(leaf, np.ndarray):
             _drop_stale_copy(leaf)
-    if not (has_user_code(job.agent) or has_user_code(job.env)):
+    parts = job.agent, job.env, *job.metrics.values()
+    if not any(map(has_user_code, parts)):
         return job
-    context, arrays = _current_context(job.agent, job.env)
+    context, arrays = _current_context(*parts)
     with _context((context,)):
         try:
             first = _fingerprint(job)
@@ -201,7 +207,7 @@ def _fingerprint(job: Job) -> Fingerprint:
     def first_round(job: Job) -> Any:
         carry, requirements = trial.start(job)
         carry, step = trial.play_round(job, carry, trial.round_inputs(job)(job.horizon))
-        return carry, requirements, step, trial.record(job, carry)
+        return carry, requirements, step, trial.record(job, carry, step)
 
     jaxpr, results = jax.make_jaxpr(first_round, return_shape=True)(job)
     names = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(results)]

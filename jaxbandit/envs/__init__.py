@@ -2,8 +2,9 @@
 
 from jaxbandit.envs import conservative, safe
 from jaxbandit.envs.conservative import *  # noqa: F403
+from jaxbandit.envs.delayed import Delayed
 from jaxbandit.envs.safe import *  # noqa: F403
 
-__all__: list[str] = []
+__all__ = ["Delayed"]
 __all__ += safe.__all__
 __all__ += conservative.__all__

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Labels = tuple[Hashable, ...]
+_MOST_ENTRIES = 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,13 +52,21 @@ class AgentArrays:
             return self.violations
         return np.maximum(self.violations, self.failed[..., None])
 
+    @property
+    def metric_curves(self) -> dict[str, np.ndarray]:
+        """The metrics that tables and plots can show. A short vector gives a curve per entry."""
+        curves = {}
+        for name, values in self.metrics.items():
+            if values.ndim == self.regret.ndim:
+                curves[name] = values
+            elif values.ndim == self.regret.ndim + 1 and values.shape[-1] <= _MOST_ENTRIES:
+                curves |= {f"{name}[{n}]": values[..., n] for n in range(values.shape[-1])}
+        return curves
+
     def counted_metric(self, name: str) -> np.ndarray:
-        """A metric, with NaN throughout a failed trial."""
-        values = self.metrics[name]
-        if not self.failed.any():
-            return values
-        own_axes = tuple(range(self.failed.ndim, values.ndim))
-        return np.where(np.expand_dims(self.failed, own_axes), np.nan, values)
+        """One of `metric_curves`, with NaN throughout a failed trial."""
+        values = self.metric_curves[name]
+        return np.where(self.failed[..., None], np.nan, values) if self.failed.any() else values
 
     def cell_axes(self, by_instance: bool = False) -> dict[str, Labels]:
         """The axes that statistics keep apart."""

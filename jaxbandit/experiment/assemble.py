@@ -34,7 +34,7 @@ def assemble(
     Failed trials are reported, and their regret is blanked.
     """
     lanes, totals = runner.lanes, hosts.gather(runner.totals, runner.lanes.count)
-    traced, trajectories = tracer.chosen, tracer.play(totals, bar.advance)
+    traced, trajectories = tracer.chosen, tracer.play(bar.advance)
     tuned, of_env = (
         {f"{owner}.{a.name}" if a.path and a.name in ambiguous else a.name: a.labels for a in axes}
         for owner, axes in (("agent", lanes.agents.axes), ("env", lanes.env_axes))

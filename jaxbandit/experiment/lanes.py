@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxbandit.engine import trial
 from jaxbandit.engine.batch import Batch
-from jaxbandit.engine.trial import Carry, Job, Record, Version
+from jaxbandit.engine.recording import Metric
+from jaxbandit.engine.trial import Carry, Job, Record, Storage, Version
 from jaxbandit.engine.user_code import stamped
 from jaxbandit.experiment.variants import Axis, Variants
 
@@ -30,6 +31,8 @@ class Lanes:
     horizon: int
     trials: int
     seed: int
+    metrics: dict[str, Metric] = dataclasses.field(default_factory=dict)
+    trajectories: bool = False
 
     @property
     def env_axes(self) -> tuple[Axis, ...]:
@@ -67,12 +70,9 @@ class Lanes:
     @functools.cached_property
     def _example(self) -> Job:
         numbers = np.int32(self.horizon), np.uint32(self.seed), np.uint32(0), np.uint32(0)
-        job = Job(self.agents[0], self.envs[0], *numbers)
+        storage = Storage(self.envs.take(slice(None)).longest_wait(), self.trajectories)
+        job = Job(self.agents[0], self.envs[0], *numbers, metrics=self.metrics, storage=storage)
         return job._replace(version=stamped(Batch.of(job, job, 1).job).version)
-
-    def single_job(self) -> Job:
-        """The job of the first lane, in the current precision."""
-        return Batch.of(self._example, self._example, 1).job
 
     @property
     def version(self) -> Version | None:
@@ -93,7 +93,7 @@ def _shapes(structure: Any, leaves: tuple[Any, ...], precision: np.dtype) -> Sha
     # A function of its own each time, or JAX would keep the trace for ever.
     def start(job: Job) -> Shapes:
         carry = trial.start(job)[0]
-        return Shapes(carry, trial.record(job, carry))
+        return Shapes(carry, trial.blank_record(job, carry))
 
     job = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
     return jax.eval_shape(start, job)

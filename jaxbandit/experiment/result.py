@@ -23,7 +23,7 @@ class Result:
     Arrays have the dimensions "agent" (for a dict of agents), the swept fields, "instance" (for
     `across`) and "trial", in that order, and then their own. An agent is repeated along a field
     that only others sweep, and is NaN at values that only others tried; `result[name]` is one
-    agent's result with its own dimensions alone. Each metric of the environment is an attribute.
+    agent's result with its own dimensions alone. Each metric is an attribute too.
 
     Attributes:
         config: The agents, the environment and the arguments of the run, as plain data.
@@ -63,7 +63,7 @@ class Result:
 
     @functools.cached_property
     def metrics(self) -> "dict[str, xr.DataArray]":
-        """Each of the environment's own metrics at each checkpoint "t"."""
+        """The environment's own metrics and those asked for, at each checkpoint "t"."""
 
         def metric(name: str) -> "xr.DataArray":
             return self._join(lambda run: run.label(name, run.metrics[name], t=run.t))

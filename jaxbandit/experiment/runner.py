@@ -37,7 +37,7 @@ class Totals(NamedTuple):
 
     def finish(self, carry: Carry, rows: slice) -> None:
         """Fill in what is known of `rows` once they have reached the horizon."""
-        carry = jax.tree.map(np.asarray, carry._replace(env=None))
+        carry = jax.tree.map(np.asarray, carry._replace(env=None, waiting=None))
         states = None if self.states is None else carry.agent
         store(self[1:], (carry.pulls, states, has_failed(carry)), rows)
 
@@ -62,7 +62,10 @@ class Runner:
         self._probe = lanes.batch(np.zeros(1, int))
         self.shapes = carry, record = lanes.shapes(self._probe)
         self.kept = Totals(
-            jax.tree.map(lambda x: jax.ShapeDtypeStruct((len(t), *x.shape), x.dtype), record),
+            jax.tree.map(
+                lambda x: jax.ShapeDtypeStruct((len(t), *x.shape), x.dtype),
+                record._replace(step=None),
+            ),
             carry.pulls,
             carry.agent if keep_states else None,
             np.False_,
@@ -155,7 +158,7 @@ class Runner:
                 carry, record = self.engine.advance(batch, carry, done, ends)
                 rounds = int(ends[-1]) - done
                 pace.observe(rounds, time.perf_counter() - started)
-                store(self.totals.record, record, rows, columns)
+                store(self.totals.record, record._replace(step=None), rows, columns)
                 done += rounds
                 self.position = Position(first, done, carry)
                 yield rounds * (rows.stop - first)

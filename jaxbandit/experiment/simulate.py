@@ -21,6 +21,7 @@ from jaxbandit.experiment.runner import Runner
 from jaxbandit.experiment.schedule import recorded_rounds
 from jaxbandit.experiment.trajectories import Tracer
 from jaxbandit.fields import NumberRule, choose, whole
+from jaxbandit.metrics import by_name
 
 _SECONDS = NumberRule(bounds=(("at_least", 0),))
 
@@ -36,6 +37,7 @@ def simulate(
     dtype: Any = None,
     checkpoints: Any = 100,
     spacing: str = "linear",
+    metrics: Any = None,
     trajectories: Any = 0,
     keep_states: bool = True,
     resume: str | os.PathLike[str] | None = None,
@@ -59,6 +61,8 @@ def simulate(
         checkpoints: At how many rounds the totals are recorded, or a list of those rounds.
             The horizon is always one.
         spacing: "linear" or "log", for a count of checkpoints.
+        metrics: Further curves for `result.metrics`: a list of names such as "violation_size",
+            or a dict that names functions of your own. See `jb.metrics`.
         trajectories: Keep every round of this many trials, or of the trials in a list.
         keep_states: Whether to keep each trial's final agent state.
         resume: A file that keeps the run's progress. After an interruption, the same call
@@ -75,7 +79,7 @@ def simulate(
     horizon, trials = whole("horizon", horizon), arguments.trial_count(trials, envs)
     seed, engine = arguments.seed_number(seed), choose("engine", engine, ENGINES)
     t = recorded_rounds(checkpoints, spacing, horizon)
-    traced = arguments.traced_trials(trajectories, trials)
+    traced, metrics = arguments.traced_trials(trajectories, trials), by_name(metrics)
     with precision(dtype), contextlib.ExitStack() as stack:
         config = {
             "agents": {name: describe_variants(variants) for name, variants in agents.items()},
@@ -86,11 +90,15 @@ def simulate(
             "engine": engine,
             "dtype": jax.dtypes.canonicalize_dtype(float).name,
             "checkpoints": describe(t),
+            "metrics": describe(dict(sorted(metrics.items()))),
             "keep_states": bool(keep_states),
             "versions": versions(),
         }
         hosts.require_same(config)
-        plans = [Lanes(variants, envs, horizon, trials, seed) for variants in agents.values()]
+        plans = [
+            Lanes(variants, envs, horizon, trials, seed, metrics, bool(traced))
+            for variants in agents.values()
+        ]
         stack.enter_context(traced_as(*(lanes.version for lanes in plans)))
         runners = [Runner(lanes, hosts.share_of(lanes.count), t, keep_states) for lanes in plans]
         tracers = [Tracer(runner, traced) for runner in runners]

@@ -150,8 +150,7 @@ def _scalar_metrics(run: AgentArrays, taken: list[str]) -> dict[str, np.ndarray]
     taken = [*taken, "agent", "instance", "trial", "t"]
     return {
         f"metrics.{name}" if name in taken else name: run.counted_metric(name)
-        for name, values in run.metrics.items()
-        if values.ndim == run.regret.ndim
+        for name in run.metric_curves
     }
 
 

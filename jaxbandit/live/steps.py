@@ -9,6 +9,7 @@ from jax import Array
 from jaxbandit.engine.keys import keys_as_data, with_keys
 from jaxbandit.engine.noise import Stream, draw, init_key, trial_key
 from jaxbandit.engine.stability import require_pair, require_unchanged
+from jaxbandit.numerics import full_precision
 from jaxbandit.protocol import Action, Agent, Context, Problem, Round, State
 
 # The agent, the problem and the seed.
@@ -21,6 +22,7 @@ def round_of(setup: Setup, t: Any, context: Context) -> Round:
     return Round(t, context, draw(_key(seed), Stream.AGENT, t, agent.draws(problem)))
 
 
+@full_precision
 def start(setup: Setup) -> tuple[State, dict[str, Array]]:
     """The state before the first round, and the agent's requirements."""
     agent, problem, seed = setup
@@ -30,22 +32,22 @@ def start(setup: Setup) -> tuple[State, dict[str, Array]]:
     return state, agent.requirements(problem)
 
 
+@full_precision
 def act(setup: Setup, state: State, t: Any, context: Context) -> tuple[Action, State]:
     """The round's action, and the state that awaits its feedback."""
     agent, problem, _ = setup
-    with jax.default_matmul_precision("highest"):
-        chosen = agent.act(problem, with_keys(state), round_of(setup, t, context))
+    chosen = agent.act(problem, with_keys(state), round_of(setup, t, context))
     return keys_as_data(require_pair(agent, "act", "action", chosen))
 
 
+@full_precision
 def update(
     setup: Setup, state: State, t: Any, context: Context, action: Action, feedback: Any
 ) -> tuple[State, Array]:
     """The state after the round, and whether the feedback overflowed or left a new NaN in it."""
     agent, problem, _ = setup
     before, state = state, with_keys(state)
-    with jax.default_matmul_precision("highest"):
-        after = agent.update(problem, state, round_of(setup, t, context), action, feedback)
+    after = agent.update(problem, state, round_of(setup, t, context), action, feedback)
     after = keys_as_data(after)
     require_unchanged(agent, "update", before, after)
     pairs = zip(jax.tree.leaves(before), jax.tree.leaves(after), strict=True)

@@ -73,7 +73,7 @@ def metric(
     band: str | None = "mean",
     level: float = 0.95,
 ) -> Axes:
-    """The mean of one of the environment's metrics. See `regret` for the arguments."""
+    """The mean of one metric, or of an entry such as "cost[0]". See `regret` for the arguments."""
     all_series, ax = begin(_with_metric(result, name), ax)
     for series in all_series:
         _mean_curve(ax, series, series.run.counted_metric(name), band, level)
@@ -95,9 +95,12 @@ def budget(result: Result, *, ax: OptionalAxes = None) -> Axes:
 
 
 def _with_metric(result: Result, name: str) -> Result:
-    known = list(next(iter(checked(result).runs.values())).metrics)
+    known = list(next(iter(checked(result).runs.values())).metric_curves)
     if name not in known:
-        raise ValueError(f"result has no metric {name!r}; its env records {known or 'none'}.")
+        raise ValueError(
+            f"result has no metric {name!r} to draw; it has {known or 'none'}. Ask for one with "
+            "simulate(..., metrics=[...])."
+        )
     return result
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import jaxbandit as jb
 from jaxbandit.agents.conservative.lower_bounds import model_bound
+from jaxbandit.agents.conservative.reduction import Proposal
 from jaxbandit.estimators.returns import Returns
 from jaxbandit.facts.mdp import Episode
 from tests.replay import replay
@@ -53,7 +54,8 @@ def test_the_lower_bound_follows_the_proposed_policy(linear):
         return bound.update(state, jnp.zeros(1, int), known, jnp.bool_(True))
 
     state = jax.lax.fori_loop(0, 10_000, observe, bound.empty())
-    credits = [bound.total(state, jnp.array([action]))[1].proposal for action in (0, 1)]
+    proposals = [Proposal(jnp.array([action]), t=1, learner=None) for action in (0, 1)]
+    credits = [bound.total(state, proposal)[1].proposal for proposal in proposals]
     assert 0.55 < credits[0] <= 0.6
     assert credits[1] == 0
 
@@ -143,7 +145,7 @@ def test_proven_savings_worked_by_hand():
     linear = jb.envs.ConservativeLinear(np.eye(2), [0.8, 0.9], alpha=1, noise=0.1)
     beta = 0.1 * np.sqrt(2 * np.log(100_001 / 0.01)) + np.sqrt(2)
     expected = np.ceil(2 * beta * np.sqrt(100_000 * 2 * np.log(50_001) / np.log(2)) / 0.8)
-    assert A.BudgetFirst(A.LinUCB()).baseline_rounds(linear.problem(100_000)) == expected
+    assert int(A.BudgetFirst(A.LinUCB()).baseline_rounds(linear.problem(100_000))) == expected
 
 
 @pytest.mark.parametrize("chance", [0.02, 0.5])

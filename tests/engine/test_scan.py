@@ -80,9 +80,9 @@ class Exact(jb.Agent):
         chance = now.noise.uniform
         score = (chance + jnp.sqrt(chance)) * (1 / (1 + chance))
         return 0, {
-            "ties": state["ties"] + jnp.any(score.max() - score == 0),
+            "ties": state["ties"] + jnp.any(score.max() - score == 0).astype(int),
             "reach": 1 / jnp.maximum(-chance * problem.actions.arms[0, 1], 0),
-            "counts": jax.vmap(count)(jnp.array([1, 3]) + (chance[0] > 2)),
+            "counts": jax.vmap(count)(jnp.array([1, 3]) + (chance[0] > 2).astype(int)),
         }
 
     def update(self, problem, state, now, action, feedback):

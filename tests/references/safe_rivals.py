@@ -83,7 +83,7 @@ def audit(agent, env, steps, inputs, points=201, epsilon=0.0):
     actions = zip(*steps.action, strict=True) if isinstance(steps.action, tuple) else steps.action
     for n, action in enumerate(actions):
         normal, uniform, own_normal, own_uniform = (
-            draws[n].astype(float) for draws in (*inputs.env, *inputs.agent)
+            draws[n].astype(float) for draws in (*inputs.env[:2], *inputs.agent[:2])
         )
         t, (arms, available) = n + 1, world.offer(uniform)
         x = world.features(action, arms)

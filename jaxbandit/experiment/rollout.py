@@ -13,10 +13,12 @@ from jaxbandit.engine import trial as one_trial
 from jaxbandit.engine.callback import fuse
 from jaxbandit.engine.fused import loop_ahead
 from jaxbandit.engine.keys import with_keys
-from jaxbandit.engine.trial import Carry, Job, Record
+from jaxbandit.engine.trial import Carry, Job, Record, Storage
 from jaxbandit.engine.user_code import stamped, traced_as
+from jaxbandit.experiment.schedule import recorded_rounds
 from jaxbandit.fields import choose, whole
 from jaxbandit.machine import require_xla
+from jaxbandit.metrics import by_name
 from jaxbandit.protocol import Agent, Environment, State
 
 
@@ -40,6 +42,7 @@ def rollout(
     trial: Any = 0,
     instance: Any = 0,
     checkpoints: int = 100,
+    metrics: Any = None,
     engine: str = "scan",
 ) -> Rollout:
     """Run one trial. It faces the same noise as that trial of `simulate`.
@@ -49,6 +52,7 @@ def rollout(
         horizon: The number of rounds.
         seed, trial, instance: Whole numbers that determine the noise. They may be traced.
         checkpoints: How many evenly spaced rounds to record.
+        metrics: As for `simulate`.
         engine: "scan" is plain JAX, for any device, and can be differentiated. "fused" calls the
             CPU kernel from inside the user's function, with every `vmap` around it as its batch.
 
@@ -63,13 +67,19 @@ def rollout(
             raise TypeError(f"{name} must be one jb.{kind.__name__}; got {value!r:.80}.")
     require_xla()
     horizon = whole("horizon", horizon)
-    count = min(whole("checkpoints", checkpoints), horizon)
-    ends = (-(-np.arange(1, count + 1) * horizon // count)).astype(np.int32)
+    ends = recorded_rounds(whole("checkpoints", checkpoints), "linear", horizon).astype(np.int32)
     words = map(_word, ("seed", "instance", "trial"), (seed, instance, trial))
-    job = stamped(Job(agent, env, np.int32(horizon), *words))
+    job = Job(agent, env, np.int32(horizon), *words)
+    job = job._replace(metrics=by_name(metrics), storage=Storage(env.longest_wait()))
+    job = stamped(jax.tree.map(_in_current_precision, job))
     fused = choose("engine", engine, ("scan", "fused")) == "fused"
     played = _on_kernel(job, ends) if fused else _on_scan(job, ends, horizon)
     return played._replace(state=with_keys(played.state))
+
+
+def _in_current_precision(leaf: Any) -> Any:
+    narrow = hasattr(leaf, "dtype") and leaf.dtype == np.float32
+    return leaf.astype(jax.dtypes.canonicalize_dtype(float)) if narrow else leaf
 
 
 def _word(name: str, value: Any) -> Any:
@@ -105,18 +115,20 @@ def _scan_rounds(job: Job, carry: Carry, ends: Array, horizon: int) -> tuple[Car
 
     Checkpoints are not evenly spaced, so each round overwrites the record of the next one.
     """
+    job, play, progress = one_trial.begin_loop(job, carry)
     inputs = one_trial.round_inputs(job)
 
     def play_one(state: tuple[Any, ...], _: None) -> tuple[tuple[Any, ...], None]:
-        t, row, carry, records = state
-        carry = one_trial.play_round(job, carry, inputs(t))[0]
+        t, row, progress, records = state
+        progress = play(progress, inputs(t))
         put = functools.partial(lax.dynamic_update_index_in_dim, index=row, axis=0)
-        records = jax.tree.map(put, records, one_trial.record(job, carry))
-        return (t + 1, row + (t == ends[row]), carry, records), None
+        records = jax.tree.map(put, records, one_trial.record(job, *progress))
+        return (t + 1, row + (t == ends[row]).astype(jnp.int32), progress, records), None
 
-    first = one_trial.record(job, carry)
+    first = one_trial.record(job, *progress)
     records = jax.tree.map(lambda x: jnp.zeros((len(ends), *x.shape), x.dtype), first)
-    return lax.scan(play_one, (jnp.int32(1), jnp.int32(0), carry, records), length=horizon)[0][2:]
+    state = lax.scan(play_one, (jnp.int32(1), jnp.int32(0), progress, records), length=horizon)[0]
+    return state[2][0], state[3]
 
 
 def _play_fused(job: Job, ends: Array) -> Rollout:

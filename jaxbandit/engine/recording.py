@@ -1,0 +1,152 @@
+"""What can be recorded of a round: the view that a metric gets, and the kinds of metric."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandit.fields import Component
+from jaxbandit.numerics import Sum
+from jaxbandit.protocol import (
+    Action,
+    Agent,
+    Context,
+    Environment,
+    Feedback,
+    Outcome,
+    SomeProblem,
+    State,
+)
+
+
+class Step(NamedTuple):
+    """What happened in one round."""
+
+    t: Array
+    context: Context
+    action: Action
+    outcome: Outcome
+
+    def trajectory(self) -> dict[str, Any]:
+        """The parts that a trajectory keeps, by name."""
+        feedback, regret, violated, arm, hidden = self.outcome
+        feedback = feedback if hidden.feedback is None else hidden.feedback
+        observed = feedback._asdict() if isinstance(feedback, Feedback) else {"feedback": feedback}
+        return {
+            "action": self.action,
+            "regret": regret,
+            "violated": violated,
+            "arm": arm,
+        } | observed
+
+
+@dataclasses.dataclass(frozen=True)
+class Played:
+    """One round, as a metric sees it: what was played, what the agent knows, and the truth.
+
+    Attributes:
+        t, context, action: The round's number from 1, its context, and the agent's action.
+        feedback, regret, violated: The round's outcome.
+        mean_reward, mean_cost: The true means of the action.
+        excess: By how much the constraint was broken, or 0 or less if it held.
+        agent, problem, state: The agent, what it was told, and its state after the round.
+        estimate: What that state says of any action, as a `jb.estimators.Estimate`.
+        env, env_state: The environment, with the fields that it has in this round, and its state.
+    """
+
+    step: Step
+    agent: Agent
+    state: State
+    whole_env: Environment
+    env_state: State
+    problem: SomeProblem
+
+    t = property(lambda self: self.step.t)
+    context = property(lambda self: self.step.context)
+    action = property(lambda self: self.step.action)
+    feedback = property(lambda self: self.step.outcome.feedback)
+    regret = property(lambda self: self.step.outcome.regret)
+    violated = property(lambda self: self.step.outcome.violated)
+    mean_reward = property(lambda self: self._hidden("reward"))
+    mean_cost = property(lambda self: self._hidden("cost"))
+    excess = property(lambda self: self._hidden("excess"))
+    estimate = property(lambda self: self.agent.estimate(self.problem, self.state))
+    env = property(lambda self: self.whole_env.in_round(self.t))
+
+    def _hidden(self, name: str) -> Array:
+        if (value := getattr(self.step.outcome.hidden, name)) is None:
+            raise TypeError(
+                f"metrics need the true {name} of a round, which env {type(self.env).__name__} "
+                f"does not have. Leave that metric out. An env of your own gives it as "
+                f"Outcome(..., hidden=jb.Hidden({name}=...))."
+            )
+        return value
+
+
+class Metric(Component):
+    """A function of a `Played` round, and a way to turn its values into a curve."""
+
+    function: Callable[[Played], Any] = eqx.field(static=True)
+
+    def validate(self) -> None:
+        if not callable(self.function):
+            raise TypeError(f"A metric needs a function of one round; got {self.function!r:.60}.")
+
+    def empty(self, played: Played) -> State:
+        """The running value before the first round, or None if there is none."""
+        return None
+
+    def add(self, total: State, played: Played) -> State:
+        """The running value after one more round."""
+        return total
+
+    @abc.abstractmethod
+    def read(self, total: State, played: Any) -> Array:
+        """The value at a checkpoint. Only a metric without a running value gets that round."""
+
+    def _value(self, played: Played) -> Array:
+        value = self.function(played)
+        try:
+            return jnp.asarray(value)
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"A metric's function must return a number or one array; got {value!r:.60}. "
+                "Give each value a metric of its own."
+            ) from None
+
+
+class Reading(Metric):
+    """The value of `function` in the round of each checkpoint. Other rounds do not compute it."""
+
+    def read(self, total: None, played: Played) -> Array:
+        return self._value(played)
+
+
+class Total(Metric):
+    """The sum of `function` over all rounds so far."""
+
+    def empty(self, played: Played) -> Sum:
+        return Sum.of(jnp.zeros(self._value(played).shape))
+
+    def add(self, total: Sum, played: Played) -> Sum:
+        return total.add(self._value(played).astype(float))
+
+    def read(self, total: Sum, played: Any) -> Array:
+        return total.value
+
+
+class FirstRound(Metric):
+    """The first round in which `function` was true, or infinity if there has been none."""
+
+    def empty(self, played: Played) -> Array:
+        return jnp.zeros(self._value(played).shape, jnp.int32)
+
+    def add(self, total: Array, played: Played) -> Array:
+        return jnp.where((total == 0) & self._value(played).astype(bool), played.t, total)
+
+    def read(self, total: Array, played: Any) -> Array:
+        return jnp.where(total == 0, jnp.inf, total.astype(float))
