@@ -111,7 +111,8 @@ def test_a_fused_rollout_may_sit_in_a_function_that_is_differentiated():
     "actions",
     [
         # A ray of length 0 has no width, and three dimensions bring in the cache of arms.
-        jb.actions.Rays([[0, 0, 0], [0.9, 0.1, 0.2], [0.1, 0.8, 0.3], [0.3, 0.2, 0.7]]),
+        # Two rays longer than tau / S would tie in the first round, where regret has no slope.
+        jb.actions.Rays([[0, 0, 0], [0.9, 0.1, 0.2], [0.02, 0.2, 0.07], [0.08, 0.05, 0.18]]),
         jb.actions.Boxes([0, 0, 0], [0.5, 0.6, 0.4], starts=2, steps=3),
     ],
     ids=["rays", "boxes"],

@@ -96,9 +96,11 @@ def test_a_failed_requirement_names_its_cell_before_any_round(monkeypatch):
 
 @pytest.mark.parametrize("engine", ["fused", "scan"])
 def test_chunks_of_lanes_and_rounds_change_nothing(engine, monkeypatch):
-    def run():
+    def run(trajectories=(4, 1)):
         agents, envs = jb.grid(Push(), follow=[0.5, 1]), jb.across([Wall(), Wall(limit=1)])
-        return jb.simulate(agents, envs, 50, 5, engine=engine, checkpoints=7, trajectories=[4, 1])
+        return jb.simulate(
+            agents, envs, 50, 5, engine=engine, checkpoints=7, trajectories=trajectories
+        )
 
     whole, calls, advance = run(), [], Engine.advance
     monkeypatch.setattr(Engine, "advance", lambda *a: calls.append(a[1].size) or advance(*a))
@@ -108,6 +110,8 @@ def test_chunks_of_lanes_and_rounds_change_nothing(engine, monkeypatch):
     monkeypatch.setattr(Pace, "observe", lambda *arguments: None)
     # XLA may round differently for another number of lanes.
     assert_same(run(), whole, tolerance=1e-5 if engine == "scan" else 0)
+    calls.clear()
+    run(trajectories=0)
     assert len(set(calls)) == 1
     assert calls[0] < 10
     assert len(calls) == 17 * -(-20 // calls[0])
