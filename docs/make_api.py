@@ -18,6 +18,8 @@ SECTIONS = {
     "jb.agents": (jb.agents, "[Choosing an agent](choosing-an-agent.md)"),
     "jb.envs": (jb.envs, "[Safe](safe-bandits.md) and [conservative](conservative.md) problems"),
     "jb.actions": (jb.actions, "[Action sets](safe-bandits.md#action-sets)"),
+    "jb.estimators": (jb.estimators, "[Estimates](writing-an-agent.md#what-an-agent-knows)"),
+    "jb.metrics": (jb.metrics, "[Metrics](experiments.md#metrics)"),
     "jb.instances": (jb.instances, "[Safe](safe-bandits.md#instances), [other](conservative.md)"),
     "jb.theory": (jb.theory, "[Bounds](safe-bandits.md#theory), [rates](conservative.md#rates)"),
     "jb.plot": (jb.plot, "[Plots](experiments.md#plots)"),
