@@ -48,7 +48,7 @@ class Case(NamedTuple):
 
     @property
     def name(self) -> str:
-        inner = getattr(self.agent, "learner", None)
+        inner = vars(self.agent).get("learner")
         width = getattr(inner or self.agent, "confidence", getattr(self.agent, "bonus", ""))
         agent = type(self.agent).__name__ + (f"({type(inner).__name__})" if inner else "")
         return ", ".join(filter(None, [agent, width, self.label, self.interface]))
