@@ -67,7 +67,9 @@ class SafeProblem(LinearProblem):
     @may_fuse
     def highest_cost(self, belief: Belief) -> Array:
         """min(gamma-hat . x + w(x), S ||x||)."""
-        return jnp.minimum(belief.cost + belief.cost_width, self._cost_without_data(belief))
+        estimated, known = belief.cost + belief.cost_width, self._cost_without_data(belief)
+        # One instruction, where `minimum` would take several to pass a NaN on.
+        return jnp.where(estimated < known, estimated, known)
 
     @may_fuse
     def lowest_cost(self, belief: Belief) -> Array:
