@@ -184,4 +184,4 @@ def changed_fields(component: Component, *names: str) -> list[str]:
 def _brief(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return repr(value.tolist()) if value.size <= 12 else f"<array of shape {value.shape}>"
-    return repr(value)
+    return repr(str(value) if isinstance(value, str) else value)

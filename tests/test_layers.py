@@ -7,8 +7,8 @@ import jaxbandit
 
 PACKAGE = Path(jaxbandit.__file__).parent
 LAYERS = [
-    *("machine", "fields", "elementary", "numerics", "compiler"),
-    *("protocol", "beliefs", "actions", "facts", "estimators", "agents", "envs"),
+    *("machine", "fields", "names", "elementary", "numerics", "compiler"),
+    *("protocol", "units", "beliefs", "actions", "facts", "estimators", "agents", "envs"),
     *("instances", "theory", "engine", "metrics", "experiment", "plot", "data", "live", "testing"),
     *("reproduce", "cli", "__main__", "__init__"),
 ]

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.actions.ascent import Climbable
-from jaxbandit.actions.pieces import least_positive, rows
+from jaxbandit.actions.ascent import Climbable, spread
+from jaxbandit.actions.optimum import search_optimum
+from jaxbandit.actions.pieces import Point, least_positive, rows
 from jaxbandit.actions.truth import Optimum, Truth
 from jaxbandit.elementary import may_fuse
 from jaxbandit.fields import Numeric, number
-from jaxbandit.numerics import matmul, norm
+from jaxbandit.numerics import matmul, norm, take
 
 # A cap on the price of a constraint, which keeps the dual of a wholly unsafe box bounded.
 _HIGHEST_PRICE = 1e7
@@ -74,12 +75,46 @@ class Boxes(Climbable):
 
     def optimum(self, truth: Truth) -> Optimum:
         """By duality: the least, over prices of the constraints, of the best priced reward."""
+        if truth.nonlinear is not None:
+            return search_optimum(self, truth)
         truth, (low, high) = truth.in_rows(), self.corners
         prices = _dual_vertices(truth)
         net = (truth.theta[None, :] - matmul(prices, truth.gamma))[None, :, :]
         priced = jnp.sum(jnp.maximum(net * low[:, None, :], net * high[:, None, :]), axis=-1)
         limit = truth.limit(jnp.maximum(jnp.abs(low), jnp.abs(high)))
-        return Optimum(jnp.max(jnp.min(priced + matmul(limit, prices.T), axis=1)))
+        reward = jnp.max(jnp.min(priced + matmul(limit, prices.T), axis=1))
+        return Optimum(reward, self._best_vertex(truth))
+
+    def _best_vertex(self, truth: Truth) -> Point:
+        low, high = (corner[:, None, :] for corner in self.corners)
+        positions = to_cube(_basic_solutions(truth, low, high), low, high)
+        # Less room for rounding than `means` allows, so that playing the point is no violation.
+        slack = truth.magnitude + 2 * norm(truth.gamma) * self.longest()
+        means = truth._replace(magnitude=slack).at(low + positions * (high - low))
+        best = jnp.argmax(jnp.where(means.violated, -jnp.inf, means.reward)).astype(jnp.int32)
+        return Point(best // positions.shape[1], take(positions.reshape(-1, self.dimension), best))
+
+
+def _basic_solutions(truth: Truth, low: Array, high: Array) -> Array:
+    """For each box, the point that each basis of the linear program gives. One of them is best.
+
+    A basis is m of the d coordinates and m slacks. Those are solved for, and each other
+    coordinate goes to the side that its reward, net of the basis's prices, favours.
+    """
+    count, dimension = truth.gamma.shape
+    bases = np.array(list(itertools.combinations(range(dimension + count), count)))
+    # Ties among net rewards would leave the sides undecided, so theta is nudged off them.
+    nudge = 128 * jnp.finfo(truth.theta.dtype).eps * norm(truth.theta)
+    theta = truth.theta + nudge * jnp.asarray(2 * spread(1, dimension)[0] ** 3 - 1, float)
+    columns = jnp.concatenate([truth.gamma.T, jnp.eye(count)])[bases]
+    prices = jnp.linalg.solve(columns, jnp.pad(theta, (0, count))[bases][..., None])[..., 0]
+    is_solved = np.eye(dimension + count, dimension)[bases]
+    sides = jnp.where((theta[None, :] > matmul(prices, truth.gamma))[None], high, low)
+    sides = jnp.where(is_solved.any(axis=1)[None], 0, sides)
+    room = truth.threshold[None, None, :] - matmul(sides, truth.gamma.T)
+    solved = jnp.linalg.solve(columns.mT, room.transpose(1, 2, 0))
+    solved = jnp.where(jnp.isfinite(solved), solved, 0)
+    return sides + matmul(solved.mT, jnp.asarray(is_solved, float)).transpose(1, 0, 2)
 
 
 def _dual_vertices(truth: Truth) -> Array:

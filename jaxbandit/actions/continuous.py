@@ -6,20 +6,18 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxbandit.actions.ascent import Climbable, climb, spread
+from jaxbandit.actions.ascent import Climbable, spread
 from jaxbandit.actions.boxes import check_corners, to_cube
 from jaxbandit.actions.features import FeatureMap, PlainFunction, check_bound, within_bound
+from jaxbandit.actions.optimum import search_optimum
 from jaxbandit.actions.truth import Optimum, Truth
 from jaxbandit.fields import Numeric, number
 from jaxbandit.machine import require_xla
 from jaxbandit.numerics import norm
 
 _PROBES = 1024
-# The search for the true optimum: batches of starts, and the first step of each of their climbs.
-_BATCHES, _BATCH_SIZE, _STEPS = 128, 4, 16
-_STEP_SIZES = (0.25, 0.25, 0.05, 0.01)
 
 
 def _as_feature_map(feature_map: Any) -> FeatureMap:
@@ -121,22 +119,7 @@ class Continuous(Climbable):
         return inside & within_bound(self.feature_map(action), self._bound)
 
     def optimum(self, truth: Truth) -> Optimum:
-        truth = truth.in_rows()
-
-        def judge(positions: Array) -> tuple[tuple[Array, Array], Array]:
-            means = truth.at(self.locate(None, positions))
-            share = jnp.max(means.cost / truth.threshold[None, :], axis=1)
-            return (means.reward, share), ~means.violated
-
-        def search(starts: Array) -> Array:
-            stage = lambda positions, size: climb(judge, positions, size, _STEPS)  # noqa: E731
-            return jnp.max(lax.scan(stage, starts, jnp.asarray(_STEP_SIZES))[1])
-
-        others = jnp.asarray(spread(_BATCHES * _BATCH_SIZE - 1, len(self.low)), float)
-        starts = jnp.concatenate([self.nearest_positions(), others]).reshape(
-            _BATCHES, _BATCH_SIZE, -1
-        )
-        return Optimum(jnp.max(lax.map(search, starts)))
+        return search_optimum(self, truth)
 
     @property
     def _bound(self) -> Numeric:

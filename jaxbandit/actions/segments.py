@@ -4,12 +4,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandit.actions.optimum import search_optimum
 from jaxbandit.actions.pieces import Pieces, Point, least_positive, playable, rows
 from jaxbandit.actions.truth import Optimum, Truth
 from jaxbandit.beliefs import Beliefs, Constraint, Index
 from jaxbandit.elementary import may_fuse
 from jaxbandit.fields import Numeric, number
-from jaxbandit.numerics import norm, random_priority
+from jaxbandit.numerics import norm, random_priority, take
 
 _SEEDS = 4
 _HALVINGS = 14
@@ -95,6 +96,8 @@ class Segments(Pieces):
         return self._choose(pieces, positions[:, None], values, search, estimate, index)[0], search
 
     def optimum(self, truth: Truth) -> Optimum:
+        if truth.nonlinear is not None:
+            return search_optimum(self, truth)
         truth = truth.in_rows()
         start, end = truth.at(self.starts), truth.at(self.ends)
         start_over = start.cost > truth.limit(self.starts)
@@ -105,5 +108,7 @@ class Segments(Pieces):
         last = jnp.min(jnp.where(end_over, crossing, 1), axis=1)
         usable = (first <= last) & ~jnp.any(start_over & end_over, axis=1)
         gain = end.reward - start.reward
-        best = start.reward + gain * jnp.where(gain > 0, last, first)
-        return Optimum(jnp.max(jnp.where(usable, best, -jnp.inf)))
+        positions = jnp.where(gain > 0, last, first)
+        rewards = jnp.where(usable, start.reward + gain * positions, -jnp.inf)
+        piece = jnp.argmax(rewards).astype(jnp.int32)
+        return Optimum(jnp.max(rewards), Point(piece, take(positions, piece)))

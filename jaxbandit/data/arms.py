@@ -6,18 +6,23 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxbandit.actions import Finite
+from jaxbandit.actions.truth import Truth
 from jaxbandit.data import columns
 from jaxbandit.data.features import balanced_length, rescale, whiten, with_intercept
 from jaxbandit.data.shares import menu, suggest_shares
 from jaxbandit.data.sources import Source, noise_of, terms_of
 from jaxbandit.data.units import InUserUnits
 from jaxbandit.envs import ConservativeArms, ConservativeLinear, SafeLinear
+from jaxbandit.envs.safe.base import hidden_of
+from jaxbandit.facts import checks
 from jaxbandit.facts.linear import SafeProblem
 from jaxbandit.fields import NumberRule
+from jaxbandit.names import find
 from jaxbandit.numerics import matmul
-from jaxbandit.protocol import Action, Draws, Noise, Outcome
+from jaxbandit.protocol import Action, Context, Draws, Noise, Outcome
 from jaxbandit.theory.safe.diagnosis import certifiable
 from jaxbandit.theory.safe.geometry import TOLERANCE
 
@@ -32,16 +37,14 @@ class SafeArms(InUserUnits):
 
     @property
     def standard(self) -> SafeLinear:
-        """The problem as agents see it, for `jb.theory` and `jb.plot.arms`."""
-        units, length = self.units, self._length
-        return SafeLinear(
-            dataclasses.replace(self.actions, arms=self.actions.arms * length),
-            self.theta / (units.reward_unit * length),
-            self.gamma / (units.cost_unit * length)[..., None],
-            self._agent_threshold,
-            self._agent_noise,
-            norm_bound=self._agent_bound,
-        )
+        arms = self.actions.arms * self._length
+        return self._standard_on(dataclasses.replace(self.actions, arms=arms))
+
+    def truth(self) -> Truth:
+        return self.standard.truth()
+
+    def best_features(self, context: Context) -> Array:
+        return self.standard.best_features(context)
 
     @property
     def arm_labels(self) -> tuple[Hashable, ...]:
@@ -78,7 +81,9 @@ class SafeArms(InUserUnits):
         own = jnp.append(self.noise / units.reward_unit, self.cost_noise / units.cost_unit)
         noise = noise._replace(normal=noise.normal * (own / self._agent_noise))
         outcome, _ = self.standard.step(None, action, noise)
-        return outcome._replace(regret=outcome.regret * units.reward_unit), None
+        means = units.to_user(outcome.hidden.reward, outcome.hidden.cost)
+        hidden = hidden_of(means, self.threshold, outcome.violated)
+        return outcome._replace(regret=outcome.regret * units.reward_unit, hidden=hidden), None
 
 
 def safe(
@@ -122,7 +127,7 @@ def safe(
     """
     arms = columns.frame("arms", arms)
     labels = columns.labels(arms, label)
-    home = columns.find(safe_arm, labels, "arm")
+    home = find(safe_arm, labels, "arm")
     costs = list(cost) if isinstance(cost, list | tuple) else [cost]
     if not costs:
         raise ValueError("cost is empty; give at least one.")
@@ -192,12 +197,8 @@ def conservative(
     """
     arms = columns.frame("arms", arms)
     labels, source = columns.labels(arms, label), Source.read("reward", reward, arms)
-    home, means = columns.find(baseline, labels, "arm"), source.means
-    if means[home] <= 0:
-        raise ValueError(
-            f"baseline has a mean {source.name!r} of {means[home]:.6g}, so playing it earns no "
-            "budget to explore with. Choose one above 0, or add a constant to the rewards."
-        )
+    home, means = find(baseline, labels, "arm"), source.means
+    checks.check_baseline_value(means[home], f"baseline has a mean {source.name!r} of")
     noise = _NOISE.cast("noise", noise_of("noise", noise, [source]))
     ends = (min(means.min(), 0), means.max()) if reward_range is None else reward_range
     shared = {"baseline": home, "alpha": alpha, "noise": noise, "reward_range": ends}

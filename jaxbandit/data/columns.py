@@ -1,13 +1,11 @@
 """Reading names and numbers from a DataFrame, with errors that name the column."""
 
-import difflib
-import unicodedata
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from jaxbandit.fields import same_label
+from jaxbandit.names import find, spelling
 
 
 def frame(name: str, given: Any) -> Any:
@@ -29,30 +27,6 @@ def listed(given: Any) -> list[Any]:
     """One item, or several in any container but a dict, as a list."""
     several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
     return list(given) if several else [given]
-
-
-def find(wanted: Any, names: Iterable[Hashable], kind: str = "column") -> int:
-    """The position of a name. Letter case and outer spaces matter only if they decide."""
-    names = list(names)
-    if not isinstance(wanted, Hashable):
-        raise TypeError(f"Expected the name of one {kind}; got {wanted!r:.60}.")
-    found = [n for n, name in enumerate(names) if same_label(name, wanted)]
-    found = found or [n for n, name in enumerate(names) if spelling(name) == spelling(wanted)]
-    if len(found) > 1:
-        raise ValueError(f"{len(found)} {kind}s are called {wanted!r}; give each its own name.")
-    if not found:
-        by_spelling = {spelling(name): name for name in names}
-        close = difflib.get_close_matches(spelling(wanted), by_spelling, n=1)
-        hint = f" Did you mean {by_spelling[close[0]]!r}?" if close else ""
-        if kind == "column" and len(names) == 1:
-            hint += " If a file's columns ran together, give pandas.read_csv its sep=."
-        raise ValueError(f"There is no {kind} {wanted!r}.{hint} The {kind}s are {names!r:.300}.")
-    return found[0]
-
-
-def spelling(name: Any) -> str:
-    """What is left of a name without its letter case and outer spaces."""
-    return unicodedata.normalize("NFC", str(name)).strip().casefold()
 
 
 def column(table: Any, name: Any) -> Any:

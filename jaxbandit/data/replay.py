@@ -6,10 +6,12 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxbandit.actions import Offer
+from jaxbandit.actions import ContextTable, Offer
 from jaxbandit.actions.base import is_below
 from jaxbandit.actions.supplied import Supplied
+from jaxbandit.actions.truth import Truth
 from jaxbandit.data import columns
 from jaxbandit.data.features import (
     MOST_TERMS,
@@ -22,11 +24,13 @@ from jaxbandit.data.features import (
 )
 from jaxbandit.data.shares import menu, suggest_shares
 from jaxbandit.data.units import InUserUnits
-from jaxbandit.envs import ConservativeContextual
+from jaxbandit.envs import ConservativeContextual, SafeLinear
+from jaxbandit.envs.safe.base import hidden_of
 from jaxbandit.experiment.memory import require_memory
 from jaxbandit.facts.linear import BestSafeAction, SafeProblem
 from jaxbandit.fields import Numeric, as_labels, number
-from jaxbandit.numerics import matmul, take
+from jaxbandit.names import find, spelling
+from jaxbandit.numerics import matmul, squared_norm, take
 from jaxbandit.protocol import Action, Draws, Feedback, Noise, Outcome
 
 
@@ -54,11 +58,31 @@ class SafeReplay(InUserUnits):
     def arm_labels(self) -> tuple[Hashable, ...]:
         return tuple(self.labels)
 
+    @property
+    def standard(self) -> SafeLinear:
+        """The fitted model, with a context for each row of the table."""
+        features = self.blocks[None, :, :, None] * (self._length * self.contexts)[:, None, None, :]
+        return self._standard_on(ContextTable(features.reshape(*features.shape[:2], -1)))
+
+    @property
+    def false_assumptions(self) -> tuple[str, ...]:
+        return ("a replayed table need not be linear in its features",)
+
+    def truth(self) -> Truth:
+        return self._standard_on(self._supplied).truth()
+
+    def best_features(self, context: Offer) -> Array:
+        """The best safe arm in hindsight, of the first row that has this context."""
+        by_block = context.features.reshape(*self.blocks.shape, -1)
+        case = by_block[jnp.argmax(self.blocks[:, 0]), 0] / self._length
+        row = jnp.argmin(squared_norm(self.contexts - case[None, :]))
+        return take(context.features, jnp.argmax(self._safe_rewards(take(self.outcomes, row))))
+
     def problem(self, horizon: Any) -> SafeProblem:
         by_arm = self.theta.reshape(self.blocks.shape[1], -1)
         return SafeProblem(
             horizon=jnp.asarray(horizon),
-            actions=Supplied(self.labels, len(self.theta), bound=self._length),
+            actions=self._supplied,
             noise=jnp.asarray(self._agent_noise),
             norm_bound=jnp.asarray(self._agent_bound),
             feature_bound=jnp.asarray(self._length),
@@ -75,15 +99,26 @@ class SafeReplay(InUserUnits):
         return Offer(features.reshape(count, -1), jnp.ones(count, bool))
 
     def step(self, state: None, action: Action, noise: Noise) -> tuple[Outcome, None]:
-        rewards, costs = self._row(self.outcomes, noise).T
-        safe_rewards = jnp.where(costs <= self.threshold, rewards, -jnp.inf)
+        outcomes = self._row(self.outcomes, noise)
+        (rewards, costs), safe_rewards = outcomes.T, self._safe_rewards(outcomes)
         if isinstance(action, BestSafeAction):
             action = jnp.argmax(safe_rewards).astype(jnp.int32)
-        regret = jnp.max(safe_rewards) - take(rewards, action)
+        reward, cost = take(rewards, action), take(costs, action)
+        regret = jnp.max(safe_rewards) - reward
         regret = jnp.where(is_below(action, len(self.labels)), regret, jnp.nan)
-        (reward, cost), units = take(self._row(self.signals, noise), action), self.units
-        feedback = Feedback(reward / units.reward_unit, cost / units.cost_unit)
-        return Outcome(feedback, regret, take(costs, action) > self.threshold, action), None
+        # The signals have their zero taken off already, as it differs from row to row.
+        units = self.units._replace(reward_zero=0.0, cost_zero=0.0)
+        feedback = units.to_agent(*take(self._row(self.signals, noise), action))
+        violated = cost > self.threshold
+        hidden = hidden_of(Feedback(reward, cost), self.threshold, violated)
+        return Outcome(feedback, regret, violated, action, hidden), None
+
+    @property
+    def _supplied(self) -> Supplied:
+        return Supplied(self.labels, len(self.theta), bound=self._length)
+
+    def _safe_rewards(self, outcomes: Array) -> Array:
+        return jnp.where(outcomes[:, 1] <= self.threshold, outcomes[:, 0], -jnp.inf)
 
     def _row(self, table: Numeric, noise: Noise) -> Any:
         return take(table, (noise.uniform[0] * len(table)).astype(jnp.int32))
@@ -124,11 +159,11 @@ def safe_replay(
     labels, paid = tuple(reward_columns), list(costs)
     if len(paid) != len(labels):
         raise ValueError(f"costs must have a column for each of the arms {labels!r:.200}.")
-    cost_names = [costs[paid[columns.find(arm, paid, "costs key")]] for arm in labels]
+    cost_names = [costs[paid[find(arm, paid, "costs key")]] for arm in labels]
     names = [*reward_columns.values(), *cost_names]
     contexts, home = (
         _contexts(table, features, names, labels),
-        columns.find(safe_arm, labels, "arm"),
+        find(safe_arm, labels, "arm"),
     )
     recorded = np.array([columns.numbers(table, name) for name in names])
     recorded = recorded.reshape(2, len(labels), -1).T
@@ -203,10 +238,10 @@ def conservative_replay(
         means = np.column_stack([columns.numbers(table, name) for name in hidden])
     else:
         means = np.eye(len(labels))[columns.positions(table, answer, labels)]
-    if columns.spelling(baseline) in map(columns.spelling, labels):
-        chosen = np.full(len(table), columns.find(baseline, labels, "arm"))
+    if spelling(baseline) in map(spelling, labels):
+        chosen = np.full(len(table), find(baseline, labels, "arm"))
     else:
-        columns.find(baseline, dict.fromkeys([*labels, *table.columns]), "arm or column")
+        find(baseline, dict.fromkeys([*labels, *table.columns]), "arm or column")
         chosen = columns.positions(table, baseline, labels)
 
     count = len(labels)
@@ -231,7 +266,7 @@ def _by_arm(given: Any) -> dict[Hashable, Any]:
     if isinstance(given, Mapping):
         return dict(given)
     names = columns.listed(given)
-    if len(set(map(columns.spelling, names))) < len(names):
+    if len(set(map(spelling, names))) < len(names):
         raise ValueError(f"rewards names a column twice: {names!r:.200}.")
     return {name: name for name in names}
 

@@ -9,6 +9,7 @@ from jaxbandit.data import columns
 from jaxbandit.data.features import Feature, design, features_of, solve
 from jaxbandit.data.regression import Fit
 from jaxbandit.fields import NumberRule
+from jaxbandit.names import spelling
 
 # Means count as linear within this share of their range, and of their size for float32's sake.
 _LINEAR = 1e-6
@@ -37,7 +38,7 @@ class Source(NamedTuple):
         means, features = np.zeros(len(arms)), []
         for name in columns.in_order(given.keys()):
             coefficient = NumberRule().cast(f"{argument}[{name!r}]", given[name])
-            if columns.spelling(name) == "intercept":
+            if spelling(name) == "intercept":
                 means += coefficient
             else:
                 means += coefficient * columns.numbers(arms, name)

@@ -1,43 +1,26 @@
-"""The standard units in which safe agents see a user's rewards and costs.
+"""Choosing the standard units in which safe agents see a user's rewards and costs.
 
 A safe agent has one noise scale and one norm bound for the reward and all costs, so it cannot
 take dollars for one and a probability for another. Each is measured from the safe arm's, in a
 unit that makes its parameter no longer than 1 and its noise no larger than the shared scale.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbandit.actions import ActionSet
 from jaxbandit.data.features import LONGEST
+from jaxbandit.envs.safe.base import SafeEnvironment
+from jaxbandit.envs.safe.linear import SafeLinear
+from jaxbandit.facts import checks
 from jaxbandit.fields import Numeric, number
-from jaxbandit.protocol import Environment, Feedback
+from jaxbandit.units import Units
 
 
-class Units(NamedTuple):
-    """A user's value is zero + unit x the agents' value. Costs have an entry per constraint."""
-
-    reward_zero: Numeric = 0.0
-    reward_unit: Numeric = 1.0
-    cost_zero: Numeric = 0.0
-    cost_unit: Numeric = 1.0
-
-    def to_agent(self, reward: Any, cost: Any = None) -> Feedback:
-        """Feedback in the user's units, as agents see it."""
-        if cost is not None:
-            cost = (cost - self.cost_zero) / self.cost_unit
-        return Feedback((reward - self.reward_zero) / self.reward_unit, cost)
-
-    def to_user(self, reward: Any, cost: Any = None) -> Feedback:
-        """What agents saw, such as a trajectory's feedback, in the user's units."""
-        if cost is not None:
-            cost = self.cost_zero + cost * self.cost_unit
-        return Feedback(self.reward_zero + reward * self.reward_unit, cost)
-
-
-class InUserUnits(Environment):
+class InUserUnits(SafeEnvironment):
     """A safe problem whose fields and regret are in the user's units.
 
     The parameters apply to features that are 0 at the safe arm and no longer than 1.
@@ -54,23 +37,26 @@ class InUserUnits(Environment):
 
     def validate(self) -> None:
         for name in ("threshold", "cost_noise"):
-            if (given := getattr(self, name)).shape not in ((), self.safe_cost.shape):
-                raise ValueError(
-                    f"{name} must be a single number, or one for each cost; got {given.size} for "
-                    f"{self.safe_cost.size}. Use jb.grid to try several values."
-                )
-        if (self.threshold <= self.safe_cost).any():
-            raise ValueError(
-                f"safe_arm costs {self.safe_cost}, which leaves no room under threshold="
-                f"{self.threshold}. Choose a cheaper arm, or raise the threshold."
-            )
+            checks.check_per_constraint(name, getattr(self, name), self.safe_cost.shape)
+        checks.room_under(self.threshold, self.safe_cost, "safe_arm costs")
 
     @property
     def units(self) -> Units:
-        """How the agents' rewards and costs relate to the user's."""
         xp = self._arrays
         unit = xp.maximum(xp.linalg.norm(self.theta), self.noise / self._agent_noise)
         return Units(self.safe_reward, xp.where(unit > 0, unit, 1), self.safe_cost, self._cost_unit)
+
+    def _standard_on(self, actions: ActionSet) -> SafeLinear:
+        """The linear model in the agents' units, on `actions`, which are in them already."""
+        units, length = self.units, self._length
+        return SafeLinear(
+            actions,
+            self.theta / (units.reward_unit * length),
+            self.gamma / (units.cost_unit * length)[..., None],
+            self._agent_threshold,
+            self._agent_noise,
+            norm_bound=self._agent_bound,
+        )
 
     @property
     def _arrays(self) -> Any:

@@ -3,8 +3,9 @@
 from jaxbandit.envs import conservative, safe
 from jaxbandit.envs.conservative import *  # noqa: F403
 from jaxbandit.envs.delayed import Delayed
+from jaxbandit.envs.distributions import StudentT
 from jaxbandit.envs.safe import *  # noqa: F403
 
-__all__ = ["Delayed"]
+__all__ = ["Delayed", "StudentT"]
 __all__ += safe.__all__
 __all__ += conservative.__all__

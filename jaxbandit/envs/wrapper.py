@@ -6,7 +6,9 @@ from typing import Any
 import equinox as eqx
 from jax import Array
 
+from jaxbandit.envs.safe.base import SafeEnvironment
 from jaxbandit.protocol import Action, Context, Draws, Environment, Noise, Outcome, Problem, State
+from jaxbandit.units import Units
 
 
 class Wrapper(Environment):
@@ -24,6 +26,11 @@ class Wrapper(Environment):
     @property
     def arm_labels(self) -> tuple[Hashable, ...] | None:
         return self.env.arm_labels
+
+    @property
+    def units(self) -> Units:
+        """The units in which agents were told the facts."""
+        return units_of(self.env)
 
     def problem(self, horizon: Any) -> Problem:
         return self.env.problem(horizon)
@@ -51,3 +58,14 @@ class Wrapper(Environment):
 
     def longest_wait(self) -> int:
         return self.env.longest_wait()
+
+
+def innermost(env: Environment) -> Environment:
+    """The environment inside any number of wrappers."""
+    return innermost(env.env) if isinstance(env, Wrapper) else env
+
+
+def units_of(env: Environment) -> Units:
+    """The units of any environment. Only in safe ones do the agents' differ from the user's."""
+    inner = innermost(env)
+    return inner.units if isinstance(inner, SafeEnvironment) else Units()

@@ -7,11 +7,12 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandit.facts.base import StandardProblem
 from jaxbandit.facts.linear import LinearProblem
-from jaxbandit.protocol import Action, Context, Problem
+from jaxbandit.protocol import Action, Context
 
 
-class ConservativeProblem(Problem):
+class ConservativeProblem(StandardProblem):
     """What the conservative settings share. A value is the mean reward of a whole round."""
 
     alpha: Array
@@ -26,6 +27,10 @@ class ConservativeProblem(Problem):
     """sigma: a round's total reward is sigma-sub-Gaussian about its value."""
     bounded: bool = eqx.field(static=True)
     """Whether observed totals, and not only their means, lie between `lowest` and `highest`."""
+
+    @property
+    def reward_limits(self) -> tuple[Array, Array] | None:
+        return (self.lowest, self.highest) if self.bounded else None
 
     @property
     def income(self) -> Array:

@@ -9,10 +9,10 @@ from jax import Array
 from jaxbandit.actions.base import ActionSet
 from jaxbandit.beliefs import Belief, Constraint
 from jaxbandit.elementary import may_fuse
-from jaxbandit.protocol import Problem
+from jaxbandit.facts.base import StandardProblem
 
 
-class LinearProblem(Problem):
+class LinearProblem(StandardProblem):
     """The mean reward of an action is theta . x, for an unknown theta."""
 
     actions: ActionSet
@@ -38,6 +38,10 @@ class SafeProblem(LinearProblem):
     def __post_init__(self) -> None:
         if self.cost_noise is None:
             self.cost_noise = self.noise
+
+    @property
+    def cost_shape(self) -> tuple[int, ...]:
+        return self.threshold.shape
 
     @property
     def least_threshold(self) -> Array:
@@ -80,6 +84,11 @@ class SafeProblem(LinearProblem):
         # Rounding must not shut out an action of exactly the length tau / S.
         bound = self.norm_bound * (1 - 3 * float(jnp.finfo(belief.norm.dtype).eps))
         return jnp.broadcast_to(belief.norm * bound, belief.cost.shape)
+
+
+def feature_bound(actions: ActionSet) -> Array:
+    """The L that agents are told. The papers' formulas assume that it is at least 1."""
+    return jnp.maximum(1, jnp.asarray(actions.longest(), float))
 
 
 class BestSafeAction(NamedTuple):

@@ -54,6 +54,10 @@ class MDPProblem(ConservativeProblem):
     """The lowest and the highest reward of one step."""
 
     @property
+    def reward_limits(self) -> tuple[Array, Array]:
+        return self.reward_range[0], self.reward_range[1]
+
+    @property
     def episode_length(self) -> int:
         """H."""
         return self.baseline.shape[0]

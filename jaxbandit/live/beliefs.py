@@ -11,10 +11,10 @@ from jaxbandit.agents.conservative.reduction import Proposal, Reduction, own_rou
 from jaxbandit.agents.learners.ucb import UCB
 from jaxbandit.agents.linear import LinearAgent
 from jaxbandit.agents.safe.base import CostAgent
-from jaxbandit.data.units import Units
 from jaxbandit.engine.keys import with_keys
 from jaxbandit.live import steps
 from jaxbandit.protocol import Context, Round, State
+from jaxbandit.units import Units
 
 Columns = dict[str, Array]
 _ORDER = "reward", "width", "cost", "cost_width", "index", "certified", "affordable"

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxbandit.actions.supplied import as_names
-from jaxbandit.data.units import Units
 from jaxbandit.engine.precision import precision
 from jaxbandit.engine.user_code import Jitted
 from jaxbandit.experiment.arguments import seed_number
@@ -18,6 +17,7 @@ from jaxbandit.facts.linear import BestSafeAction
 from jaxbandit.live import beliefs, inputs, steps
 from jaxbandit.machine import require_xla
 from jaxbandit.protocol import Action, Agent, Context, Problem, State
+from jaxbandit.units import Units
 
 _KIND = "jaxbandit live run"
 
@@ -42,8 +42,9 @@ class Run:
         seed: With this seed and the same feedback, the agent chooses as in trial 0 of `simulate`.
         dtype: "float32" or "float64". The default follows JAX's setting.
         labels: A name for each arm. The default is those of the problem's actions.
-        units: How to turn the feedback that you give into what the problem expects.
-        origin: A feature vector to subtract from each row of a context.
+        units: How to turn the feedback and contexts that you give into what the problem expects,
+            such as `env.units`. By default they are taken as they are.
+        origin: A feature vector to subtract from each row of a context, in place of the units'.
     """
 
     def __init__(
@@ -61,8 +62,11 @@ class Run:
             if not isinstance(value, kind):
                 raise TypeError(f"{name} must be one jb.{kind.__name__}; got {value!r:.80}.")
         self.agent, self.seed, self.labels = agent, seed_number(seed), _labels(problem, labels)
-        self._units = Units() if units is None else units
-        self._origin = 0.0 if origin is None else np.asarray(origin, float)
+        self.units = Units() if units is None else units
+        if origin is not None:
+            self.units = self.units._replace(origin=np.asarray(origin, float))
+        # Saved runs record the origin apart from the other units.
+        self._units, self._origin = self.units[:-1], self.units.origin
         require_xla()
         with precision(dtype):
             self.dtype = jax.dtypes.canonicalize_dtype(float).name
@@ -114,7 +118,7 @@ class Run:
         if self._pending is None:
             raise RuntimeError("No action awaits feedback; call act first.")
         if feedback is None:
-            feedback = inputs.feedback_of(self.problem, self._units, reward, cost)
+            feedback = inputs.feedback_of(self.problem, self.units, reward, cost)
         elif reward is not None or cost is not None:
             raise TypeError("Give reward and cost, or feedback, but not both.")
         context, action, state = self._pending
@@ -149,7 +153,7 @@ class Run:
             context = self._pending.context
         with precision(self.dtype):
             found = self._step(beliefs.of_arms, self.state, self._t, context)
-        found = beliefs.table(found, self._units)
+        found = beliefs.table(found, self.units)
         arms = pd.Index(self.labels, name="arm", tupleize_cols=False)
         table = pd.DataFrame({"pulls": self.pulls, **found}, arms)
         if hasattr(context, "available"):
@@ -201,7 +205,7 @@ class Run:
         return self._jitted(function, self._setup, *arguments)
 
     def _context(self, *given: Any) -> Context:
-        return inputs.context_of(self.problem, self.labels, self._origin, *given)
+        return inputs.context_of(self.problem, self.labels, self.units, *given)
 
     def _choose(self, context: Context) -> Pending:
         with precision(self.dtype):
@@ -220,7 +224,7 @@ class Run:
         return {name.lstrip("_"): describe(getattr(self, name)) for name in names}
 
 
-def _labels(problem: Any, given: Any) -> tuple[Hashable, ...] | None:
+def _labels(problem: Problem, given: Any) -> tuple[Hashable, ...] | None:
     own = getattr(getattr(problem, "actions", None), "arm_labels", None)
     if isinstance(problem, ArmsProblem):
         own = as_names(problem.arms)

@@ -1,29 +1,33 @@
 """Starting a live run from nothing but the facts that an agent may know."""
 
-import dataclasses
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbandit.actions import ActionSet, Contextual, Finite
 from jaxbandit.actions.supplied import as_names
 from jaxbandit.data import columns
-from jaxbandit.data.arms import SafeArms
 from jaxbandit.data.replay import SafeReplay
-from jaxbandit.data.units import Units
 from jaxbandit.engine.precision import precision
 from jaxbandit.engine.trial import Version
 from jaxbandit.engine.user_code import Jitted
-from jaxbandit.envs import ConservativeArms, SafeLinear
-from jaxbandit.facts.conservative import ConservativeLinearProblem, ContextualProblem
-from jaxbandit.facts.linear import LinearProblem
+from jaxbandit.envs.wrapper import innermost, units_of
+from jaxbandit.facts import checks
+from jaxbandit.facts.conservative import ArmsProblem, ConservativeLinearProblem, ContextualProblem
+from jaxbandit.facts.linear import LinearProblem, SafeProblem, feature_bound
 from jaxbandit.fields import NumberRule, whole
 from jaxbandit.live.run import Run
 from jaxbandit.machine import require_xla
-from jaxbandit.protocol import Agent, Environment
+from jaxbandit.names import find
+from jaxbandit.protocol import Agent, Environment, Problem
+from jaxbandit.units import Units
 
 _NUMBER, _COSTS = NumberRule(), NumberRule((0, 1))
 _POSITIVE, _NOISE = NumberRule(bounds=(("above", 0),)), NumberRule(bounds=(("at_least", 0),))
+_COST_NOISE = NumberRule((0, 1), bounds=(("at_least", 0),))
+_VECTOR, _ALPHA = NumberRule((1,)), NumberRule(bounds=tuple(checks.ALPHA.items()))
 
 
 def like(agent: Agent, env: Environment, horizon: int, *, seed: int = 0, dtype: Any = None) -> Run:
@@ -37,18 +41,16 @@ def like(agent: Agent, env: Environment, horizon: int, *, seed: int = 0, dtype: 
     """
     if not isinstance(env, Environment):
         raise TypeError(f"env must be one jb.Environment; got {env!r:.80}.")
-    if isinstance(env, SafeReplay):
+    if isinstance(innermost(env), SafeReplay):
         raise TypeError("env knows only its table's rows. Use jb.live.safe with jb.live.Supplied.")
     require_xla()
-    units, origin = env.units if isinstance(env, SafeArms) else None, None
-    if isinstance(env, SafeLinear) and env.safe_action is not None:
-        with precision("float64"):
-            origin = np.asarray(env.actions.safe_features(env.safe_action))
-        units = Units(reward_zero=env.theta @ origin, cost_zero=env.gamma @ origin)
-    problem = _public(env, horizon, dtype)
-    return Run(
-        agent, problem, seed=seed, dtype=dtype, labels=env.arm_labels, units=units, origin=origin
-    )
+    with precision("float64"):
+        units = jax.device_get(units_of(env))
+    # To JAX's cache, the labels 1, 1.0 and True are the same.
+    labels = Version(repr(env.arm_labels))
+    with precision(dtype):
+        problem = Jitted(env)(_problem, env, _horizon(horizon), labels)
+    return Run(agent, problem, seed=seed, dtype=dtype, labels=env.arm_labels, units=units)
 
 
 def safe(
@@ -59,6 +61,7 @@ def safe(
     threshold: Any,
     noise: Any,
     norm_bound: Any,
+    cost_noise: Any = None,
     safe_action: Any = None,
     safe_reward: Any = None,
     safe_cost: Any = None,
@@ -74,8 +77,9 @@ def safe(
             `Supplied` for features that change from round to round.
         horizon: The most rounds that will be played.
         threshold: The largest mean cost allowed, or one for each constraint.
-        noise: A bound on the standard deviation of the noise on the reward and on each cost.
+        noise: A bound on the standard deviation of the noise on the reward.
         norm_bound: A bound on the lengths of the reward's and the costs' parameters.
+        cost_noise: The same as `noise` for the cost, or one for each. The default is `noise`.
         safe_action: The label or the features of an action whose means are known.
         safe_reward, safe_cost: Those means.
         reward_bound: A bound on the best safe reward, less `safe_reward`. It affects exploration
@@ -90,27 +94,39 @@ def safe(
     """
     require_xla()
     actions, threshold = _action_set(actions), _COSTS.cast("threshold", threshold)
-    units, origin = Units(), None
     if len({given is None for given in (safe_action, safe_reward, safe_cost)}) > 1:
         raise TypeError("Give safe_action, safe_reward and safe_cost together, or none of them.")
+    units, centered, seen = Units(), actions, actions
     if safe_action is not None:
         if np.ndim(safe_action) == 0 and isinstance(actions, Finite):
-            safe_action = actions.arms[columns.find(safe_action, actions.arm_labels, "arm")]
-        cost = _COSTS.cast("safe_cost", safe_cost)
-        if cost.shape not in ((), threshold.shape) or (cost >= threshold).any():
-            raise ValueError(f"safe_cost must be below threshold={threshold}; got {safe_cost}.")
-        units = Units(reward_zero=_NUMBER.cast("safe_reward", safe_reward), cost_zero=cost)
-        threshold = threshold - cost
-    # Parameters of zero lend the environment's checks, and leave no trace in its public facts.
-    zeros = np.zeros(actions.dimension), np.zeros((*threshold.shape, actions.dimension))
-    bound = _POSITIVE.cast("norm_bound", norm_bound)
-    env = SafeLinear(actions, *zeros, threshold, noise, safe_action=safe_action, norm_bound=bound)
+            safe_action = actions.arms[find(safe_action, actions.arm_labels, "arm")]
+        safe_action = _VECTOR.cast("safe_action", safe_action)
+        origin, safe_cost = actions.safe_features(safe_action), _COSTS.cast("safe_cost", safe_cost)
+        checks.check_per_constraint("safe_cost", safe_cost, threshold.shape)
+        units = Units(_NUMBER.cast("safe_reward", safe_reward), cost_zero=safe_cost)
+        if isinstance(actions, Contextual):
+            units = units._replace(origin=origin)
+        centered = actions.centered_on(safe_action)
+        # Agents get the features as a simulation in this precision rounds them.
+        with precision(dtype):
+            seen = jax.tree.map(jnp.asarray, actions).centered_on(jnp.asarray(safe_action))
+    facts = _linear_facts(seen, norm_bound, dtype)
+    room = checks.room_under(threshold, safe_cost, "safe_cost is")
+    checks.check_safe_start(centered, room, facts["norm_bound"], safe_action)
+    if cost_noise is not None:
+        cost_noise = _COST_NOISE.cast("cost_noise", cost_noise)
+        checks.check_per_constraint("cost_noise", cost_noise, threshold.shape)
     if reward_bound is None:
-        reward_bound = bound * max(1, float(env.centered_actions.longest()))
-    if safe_action is not None and isinstance(actions, Contextual):
-        origin = env.safe_action
-    problem = _public(dataclasses.replace(env, reward_bound=reward_bound), horizon, dtype)
-    return Run(agent, problem, seed=seed, dtype=dtype, units=units, origin=origin)
+        reward_bound = facts["norm_bound"] * facts["feature_bound"]
+    problem = SafeProblem(
+        **facts,
+        horizon=_horizon(horizon),
+        noise=_NOISE.cast("noise", noise),
+        cost_noise=cost_noise,
+        threshold=room,
+        reward_bound=_POSITIVE.cast("reward_bound", reward_bound),
+    )
+    return Run(agent, problem, seed=seed, dtype=dtype, units=units)
 
 
 def linear(
@@ -125,7 +141,7 @@ def linear(
 ) -> Run:
     """A live run with no constraint, for agents such as `LinUCB`. See `safe` for the arguments."""
     facts = _linear_facts(_action_set(actions), norm_bound, dtype)
-    facts |= {"horizon": np.int32(whole("horizon", horizon)), "noise": _NOISE.cast("noise", noise)}
+    facts |= {"horizon": _horizon(horizon), "noise": _NOISE.cast("noise", noise)}
     return Run(agent, LinearProblem(**facts), seed=seed, dtype=dtype)
 
 
@@ -170,42 +186,37 @@ def conservative(
         raise TypeError(f"arms must be a list of arms, which a {type(arms).__name__} is not.")
     if (baseline is None) != isinstance(actions, Contextual):
         raise TypeError("baseline must name an arm here, or with contexts in each call of act.")
-    value = _POSITIVE.cast("baseline_value", baseline_value)
-    ends = NumberRule((1,)).cast("reward_range", reward_range)
-    if not ends[0] <= value <= ends[-1]:
-        raise ValueError(f"baseline_value={value} lies outside reward_range={ends}; widen that.")
-    # As in `safe`, these means leave no trace in the public facts but the baseline's own.
-    env = ConservativeArms(
-        means=np.full(len(labels), value),
-        baseline=0 if baseline is None else columns.find(baseline, labels, "arm"),
-        alpha=alpha,
-        noise=noise,
-        distribution="bernoulli" if noise is None else "gaussian",
-        reward_range=ends,
-        labels=labels,
-    )
-    problem = _public(env, horizon, dtype)
-    if actions is not None:
-        facts = {f.name: getattr(problem, f.name) for f in dataclasses.fields(problem)}
-        del facts["arms"]
-        facts |= _linear_facts(actions, norm_bound, dtype)
-        if baseline is None:
-            facts["baseline"] = None
-            problem = ContextualProblem(**facts)
-        else:
-            problem = ConservativeLinearProblem(**facts)
+    value = _NUMBER.cast("baseline_value", baseline_value)
+    ends = _VECTOR.cast("reward_range", reward_range)
+    arm = 0 if baseline is None else find(baseline, labels, "arm")
+    checks.check_arms("arms", len(labels), labels, arm)
+    checks.check_baseline_value(value, "The baseline has baseline_value")
+    checks.check_reward_range(ends, "baseline_value", value)
+    facts = {
+        "horizon": _horizon(horizon),
+        "alpha": _ALPHA.cast("alpha", alpha),
+        "baseline": None if baseline is None else np.int32(arm),
+        "baseline_value": value,
+        "lowest": ends[0],
+        "highest": ends[1],
+        "noise": np.ptp(ends) / 2 if noise is None else _NOISE.cast("noise", noise),
+        "bounded": noise is None,
+    }
+    problem: Problem
+    if actions is None:
+        problem = ArmsProblem(**facts, arms=len(labels))
+    else:
+        kind = ContextualProblem if baseline is None else ConservativeLinearProblem
+        problem = kind(**facts, **_linear_facts(actions, norm_bound, dtype))
     return Run(agent, problem, seed=seed, dtype=dtype, labels=labels)
 
 
-def _problem(env: Environment, horizon: Any, labels: Version) -> Any:
+def _problem(env: Environment, horizon: Any, labels: Version) -> Problem:
     return env.problem(horizon)
 
 
-def _public(env: Environment, horizon: Any, dtype: Any) -> Any:
-    # To JAX's cache, the labels 1, 1.0 and True are the same.
-    labels = Version(repr(env.arm_labels))
-    with precision(dtype):
-        return Jitted(env)(_problem, env, np.int32(whole("horizon", horizon)), labels)
+def _horizon(horizon: Any) -> Any:
+    return np.int32(whole("horizon", horizon))
 
 
 def _linear_facts(actions: ActionSet, norm_bound: Any, dtype: Any) -> dict[str, Any]:
@@ -213,7 +224,7 @@ def _linear_facts(actions: ActionSet, norm_bound: Any, dtype: Any) -> dict[str, 
     if norm_bound is None:
         raise TypeError("norm_bound is missing; give a bound on the length of the parameter.")
     with precision(dtype):
-        longest = np.maximum(1.0, np.asarray(actions.longest()))
+        longest = np.asarray(feature_bound(actions))
     bound = _POSITIVE.cast("norm_bound", norm_bound)
     return {"actions": actions, "norm_bound": bound, "feature_bound": longest}
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxbandit.actions import Boxes, Finite, Rays, Segments
 from jaxbandit.engine.user_code import Jitted
+from jaxbandit.envs.safe.base import SafeEnvironment, expect_safe
 from jaxbandit.envs.safe.linear import SafeLinear
 from jaxbandit.machine import require_xla
 from jaxbandit.numerics import norm
@@ -15,10 +16,20 @@ from jaxbandit.plot.style import Axes
 _MOST_NAMED = 20
 
 
-def outlines(env: Any) -> np.ndarray:
-    """The corners of each arm, segment or box, with the axes (piece, corner, feature)."""
+def drawn(env: SafeEnvironment) -> SafeLinear:
+    """The problem to draw: a `SafeLinear` in its own features, and any other in the agents'."""
     if not isinstance(env, SafeLinear):
-        raise TypeError(f"env must be one jb.envs.SafeLinear; got {env!r:.60}.")
+        return expect_safe(env).standard
+    if env.nonlinear is not None:
+        raise ValueError(
+            "env has means that are not linear, so its boundary is no line. Draw env.standard, "
+            "which is its linear part."
+        )
+    return env
+
+
+def outlines(env: SafeLinear) -> np.ndarray:
+    """The corners of each arm, segment or box, with the axes (piece, corner, feature)."""
     require_xla()
     actions = env.actions.as_segments() if isinstance(env.actions, Rays) else env.actions
     if not isinstance(actions, Finite | Segments | Boxes):
@@ -38,7 +49,7 @@ def outlines(env: Any) -> np.ndarray:
 
 def origin(env: SafeLinear) -> np.ndarray:
     """The point from which agents measure features."""
-    return np.zeros(2) if env.safe_action is None else env.safe_action
+    return np.zeros(2) + env.units.origin
 
 
 def window(env: SafeLinear) -> np.ndarray:
@@ -57,7 +68,7 @@ def draw_problem(ax: Axes, env: SafeLinear) -> None:
         gaps = np.full((len(pieces), 1, 2), np.nan)
         path = np.concatenate([pieces, gaps], axis=1).reshape(-1, 2)
         ax.plot(*path.T, ".-", color=style.VERMILION, lw=1, ms=2, label="actions")
-        best = float(Jitted(env)(_best_reward, env)) + env.theta @ origin(env)
+        best = float(env.units.to_user(np.float64(Jitted(env)(_best_reward, env))).reward)
         _draw_line(ax, env.theta, best, color=style.GREEN, ls="dotted", label="best safe reward")
         if env.safe_action is not None:
             ax.plot(
@@ -98,8 +109,8 @@ def _kinds_of_arm(env: SafeLinear) -> Any:
     return means.reward, means.violated, norm(arms) <= env.problem(1).safe_radius * (1 + 1e-6)
 
 
-def _best_reward(env: Any) -> Any:
-    return env.centered_actions.optimum(env.truth()).reward
+def _best_reward(env: SafeLinear) -> Any:
+    return env.centered_actions.given(None).optimum(env.truth()).reward
 
 
 def _draw_arms(

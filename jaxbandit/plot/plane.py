@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxbandit.agents.safe.base import SafeAgent
 from jaxbandit.engine.user_code import Jitted
-from jaxbandit.envs.safe.linear import SafeLinear
+from jaxbandit.envs.safe.base import SafeEnvironment
 from jaxbandit.experiment.arguments import seed_number
 from jaxbandit.experiment.snapshots import states_at
 from jaxbandit.fields import NumberRule, whole
@@ -18,22 +18,24 @@ _PIXELS = 500
 _MOST_ROUNDS = 8
 
 
-def arms(env: SafeLinear, *, ax: OptionalAxes = None) -> Axes:
+def arms(env: SafeEnvironment, *, ax: OptionalAxes = None) -> Axes:
     """The actions of a problem with two features, and the true boundary of each constraint.
 
     Markers tell the best safe arm, those known to be safe at the start, the other safe ones and
-    the unsafe ones apart. With rays, segments or boxes, a line shows the best safe reward.
+    the unsafe ones apart. With rays, segments or boxes, a line shows the best safe reward. A
+    problem from `jb.data.safe` is drawn in the features that its agents see.
     """
-    geometry.outlines(env)
+    shown = geometry.drawn(env)
+    geometry.outlines(shown)
     ax = style.axes(ax, height=3.5)
-    geometry.draw_problem(ax, env)
-    geometry.name_arms(ax, env)
+    geometry.draw_problem(ax, shown)
+    geometry.name_arms(ax, shown)
     return style.finish(ax, "Feature 1", "Feature 2")
 
 
 def certified_set(
     agent: SafeAgent,
-    env: SafeLinear,
+    env: SafeEnvironment,
     horizon: int,
     *,
     rounds: Any = None,
@@ -61,7 +63,8 @@ def certified_set(
             "agent must be one agent that keeps a certified set, such as jb.agents.NCSLUCB(); "
             f"got {agent!r:.60}."
         )
-    x, y = (np.linspace(low, high, _PIXELS) for low, high in geometry.window(env))
+    shown = geometry.drawn(env)
+    x, y = (np.linspace(low, high, _PIXELS) for low, high in geometry.window(shown))
     horizon = whole("horizon", horizon)
     rule = NumberRule((0, 1), integer=True, bounds=(("at_least", 0), ("at_most", horizon)))
     default = [0, horizon // 1000, horizon // 100, horizon]
@@ -69,7 +72,7 @@ def certified_set(
     if len(rounds) > _MOST_ROUNDS:
         raise ValueError(f"rounds has {len(rounds)} entries; give at most {_MOST_ROUNDS}.")
     states = states_at(agent, env, horizon, rounds, seed_number(seed), whole("trial", trial, 0))
-    points = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2) - geometry.origin(env)
+    points = shown.units.features_to_agent(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
     certified = Jitted(agent, env)(_certified, agent, env, horizon, states, points)
     masks = np.reshape(certified, (-1, _PIXELS, _PIXELS))
     ax, shades = style.axes(ax, height=3.5), colormaps["Blues"](np.linspace(0.6, 0.12, len(rounds)))
@@ -77,11 +80,13 @@ def certified_set(
         # Earlier sets are mostly smaller, so they lie on top.
         ax.contourf(x, y, mask, [0.5, 1.5], colors=[shade], zorder=-n, antialiased=True)
         ax.fill([], [], color=shade, label=f"t = {t:,}")
-    geometry.draw_problem(ax, env)
+    geometry.draw_problem(ax, shown)
     return style.finish(ax, "Feature 1", "Feature 2")
 
 
-def _certified(agent: SafeAgent, env: SafeLinear, horizon: Any, states: Any, points: Any) -> Any:
+def _certified(
+    agent: SafeAgent, env: SafeEnvironment, horizon: Any, states: Any, points: Any
+) -> Any:
     problem = env.problem(horizon)
     return jax.vmap(lambda state: problem.certified(agent.estimate(problem, state).at(points)))(
         states

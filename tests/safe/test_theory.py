@@ -113,7 +113,7 @@ def test_the_lower_bound_pair_has_different_optima():
 def test_the_motivating_cases_are_as_described():
     assert optimum(instances.staged_investment()) == pytest.approx(0.8 * 5 / 6)
     energy = instances.building_energy()
-    best = energy.arm_labels[energy.centered_actions.optimum(energy.truth()).arm]
+    best = energy.arm_labels[energy.centered_actions.optimum(energy.truth()).action]
     assert best == "HMM"
     assert theory.diagnose(energy).never_certified == ()
 

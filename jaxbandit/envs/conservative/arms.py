@@ -3,13 +3,15 @@
 from collections.abc import Hashable
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandit.envs import distributions
+from jaxbandit.envs.assumptions import first_given
 from jaxbandit.envs.conservative.bandit import ConservativeBandit
+from jaxbandit.envs.distributions import Distribution
 from jaxbandit.facts.conservative import ArmsProblem
-from jaxbandit.fields import Numeric, number, option
+from jaxbandit.fields import Numeric, number
 from jaxbandit.protocol import Draws, Noise
 
 
@@ -21,7 +23,9 @@ class ConservativeArms(ConservativeBandit):
         baseline: The baseline arm, by position or by a label that is a string. Its mean is V0.
         alpha: The share of the baseline's value that may be lost, in (0, 1].
         noise: The standard deviation of Gaussian rewards; 1 by default.
-        distribution: "gaussian", or "bernoulli" for rewards at the two ends of `reward_range`.
+        distribution: "gaussian"; "bernoulli", for rewards at the two ends of `reward_range`; or
+            a `StudentT` or any function(key, shape), whose draws are multiplied by `noise`.
+        assumed_noise: The noise scale that agents are told, if it is not the true one.
         reward_range: Public bounds (low, high) on the means.
         labels: A distinct name for each arm, for results and plots.
 
@@ -31,11 +35,13 @@ class ConservativeArms(ConservativeBandit):
 
     means: Numeric = number(ndim=1, kw_only=False)
     noise: Numeric = number(None, at_least=0)
-    distribution: str = option("gaussian", "bernoulli")
+    distribution: Distribution = distributions.field("gaussian", "bernoulli")
+    assumed_noise: Numeric = number(None, at_least=0)
 
     def validate(self) -> None:
         if self._bernoulli and self.noise is not None:
             raise ValueError("noise has no meaning with distribution='bernoulli'; leave it out.")
+        distributions.check(self.distribution, self.assumed_noise)
         self._check_arms("means")
 
     @property
@@ -45,13 +51,13 @@ class ConservativeArms(ConservativeBandit):
     def problem(self, horizon: Any) -> ArmsProblem:
         return ArmsProblem(
             **self._public_facts(horizon),
-            noise=jnp.asarray(self._noise_scale, float),
+            noise=first_given(self.assumed_noise, self._noise_scale),
             bounded=self._bernoulli,
             arms=len(self.means),
         )
 
     def draws(self) -> Draws:
-        return Draws(uniform=1) if self._bernoulli else Draws(normal=1)
+        return distributions.draws(self.distribution, 1)
 
     @property
     def _bernoulli(self) -> bool:
@@ -69,4 +75,4 @@ class ConservativeArms(ConservativeBandit):
     def _reward(self, mean: Array, noise: Noise) -> Array:
         if self._bernoulli:
             return self._coin(mean, noise.uniform[0])
-        return mean + self._noise_scale * noise.normal[0]
+        return mean + self._noise_scale * distributions.sample(self.distribution, noise, 1)[0]

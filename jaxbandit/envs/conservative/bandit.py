@@ -11,15 +11,10 @@ from jax import Array
 from jaxbandit.actions.base import is_below
 from jaxbandit.elementary import may_fuse
 from jaxbandit.envs.conservative.base import ConservativeEnvironment, Ledger
+from jaxbandit.facts import checks
 from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.numerics import take
 from jaxbandit.protocol import Feedback, Noise, Outcome
-
-
-def check_labels(labels: tuple[Hashable, ...] | None, count: int) -> None:
-    """Raise unless `labels` is None or names `count` arms."""
-    if labels is not None and not len(labels) == len(set(labels)) == count:
-        raise ValueError(f"labels must give each of the {count} arms a name of its own.")
 
 
 def mean_of(means: Array, action: Any) -> Array:
@@ -72,20 +67,13 @@ class ConservativeBandit(ConservativeEnvironment):
         mean = mean_of(means, action)
         state = state.record(mean, take(means, self.baseline), self.alpha, action == self.baseline)
         feedback = Feedback(self._reward(mean, noise))
-        return Outcome(feedback, jnp.max(means) - mean, state.overdrawn, action), state
+        regret = jnp.max(means) - mean
+        return Outcome(feedback, regret, state.overdrawn, action, state.hidden(mean)), state
 
     def _check_arms(self, name: str) -> None:
-        count = len(self._means())
-        if count < 2:
-            raise ValueError(f"{name} cover only one arm; give the baseline and at least one more.")
-        check_labels(self.labels, count)
-        if not 0 <= self.baseline < count:
-            raise ValueError(
-                f"baseline must be the position of an arm, from 0 to {count - 1}; "
-                f"got {self.baseline}."
-            )
-        self._check_rewards(name, self._means())
-        self._check_baseline_value()
+        checks.check_arms(name, len(self._means()), self.labels, self.baseline)
+        checks.check_reward_range(self.reward_range, name, self._means())
+        checks.check_baseline_value(self.baseline_value)
 
     def _public_facts(self, horizon: Any) -> dict[str, Any]:
         return {

@@ -9,9 +9,14 @@ import numpy as np
 from jax import Array
 
 from jaxbandit.actions.contextual import ContextTable
-from jaxbandit.envs.conservative.bandit import check_labels, mean_of
+from jaxbandit.envs import distributions
+from jaxbandit.envs.assumptions import first_given
+from jaxbandit.envs.conservative.bandit import mean_of
 from jaxbandit.envs.conservative.base import ConservativeEnvironment, Ledger
+from jaxbandit.envs.distributions import Distribution
+from jaxbandit.facts import checks
 from jaxbandit.facts.conservative import BaselineOffer, ContextualProblem
+from jaxbandit.facts.linear import feature_bound
 from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.numerics import take
 from jaxbandit.protocol import Draws, Feedback, Noise, Outcome
@@ -38,6 +43,7 @@ class ConservativeContextual(ConservativeEnvironment):
         norm_bound: The S that linear learners put in their widths; sqrt(d) by default.
         reward_range: Public bounds (low, high) on the means.
         labels: A distinct name for each arm, for results and plots.
+        distribution, assumed_noise: See `ConservativeArms`. There is no "bernoulli" here.
 
     >>> ConservativeContextual([np.eye(2), -np.eye(2)], [[1, 0], [0, 1]], baseline=[0, 0]).gap
     0.5
@@ -49,6 +55,8 @@ class ConservativeContextual(ConservativeEnvironment):
     noise: Numeric = number(0.0, at_least=0)
     norm_bound: Numeric = number(None, above=0)
     labels: Any = eqx.field(default=None, static=True, kw_only=True, converter=as_labels)
+    distribution: Distribution = distributions.field("gaussian", optional=True)
+    assumed_noise: Numeric = number(None, at_least=0)
 
     def validate(self) -> None:
         offered = self.actions.offered
@@ -66,14 +74,15 @@ class ConservativeContextual(ConservativeEnvironment):
                 f"baseline must give each of the {contexts} contexts the position of an arm that "
                 f"it offers, from 0 to {arms - 1}."
             )
-        check_labels(self.labels, arms)
-        self._check_rewards("means", self.means[offered])
+        distributions.check(self.distribution, self.assumed_noise)
+        checks.check_labels(self.labels, arms)
+        checks.check_reward_range(self.reward_range, "means", self.means[offered])
         if self._baseline_means().min() < 0:
             raise ValueError(
                 "baseline has a negative mean in some context, so it would break the constraint "
                 "itself. Add a constant to means."
             )
-        self._check_baseline_value()
+        checks.check_baseline_value(self.baseline_value)
 
     @property
     def arm_labels(self) -> tuple[Hashable, ...]:
@@ -88,7 +97,6 @@ class ConservativeContextual(ConservativeEnvironment):
         return float(np.where(self.actions.offered, self.means, -np.inf).max(axis=1).mean())
 
     def problem(self, horizon: Any) -> ContextualProblem:
-        bound = self.actions.dimension**0.5 if self.norm_bound is None else self.norm_bound
         return ContextualProblem(
             horizon=jnp.asarray(horizon),
             alpha=jnp.asarray(self.alpha),
@@ -96,15 +104,15 @@ class ConservativeContextual(ConservativeEnvironment):
             baseline_value=jnp.mean(self._baseline_means()),
             lowest=jnp.asarray(self.reward_range[0]),
             highest=jnp.asarray(self.reward_range[1]),
-            noise=jnp.asarray(self.noise),
+            noise=first_given(self.assumed_noise, self.noise),
             bounded=False,
             actions=self.actions,
-            norm_bound=jnp.asarray(bound, float),
-            feature_bound=jnp.maximum(1, self.actions.longest()),
+            norm_bound=first_given(self.norm_bound, self.actions.dimension**0.5),
+            feature_bound=feature_bound(self.actions),
         )
 
     def draws(self) -> Draws:
-        return Draws(normal=1, uniform=1)
+        return distributions.draws(self.distribution, 1)._replace(uniform=1)
 
     def context(self, state: Ledger, noise: Noise) -> BaselineOffer:
         row = self._row(noise)
@@ -117,8 +125,10 @@ class ConservativeContextual(ConservativeEnvironment):
         best = take(jnp.max(jnp.where(offered, self.means, -jnp.inf), axis=1), row)
         deferred = action == take(self.baseline, row)
         state = state.record(mean, take(self._baseline_means(), row), self.alpha, deferred)
-        feedback = Feedback(mean + self.noise * noise.normal[0])
-        return Outcome(feedback, best - mean, state.overdrawn, action), state
+        feedback = Feedback(
+            mean + self.noise * distributions.sample(self.distribution, noise, 1)[0]
+        )
+        return Outcome(feedback, best - mean, state.overdrawn, action, state.hidden(mean)), state
 
     def _row(self, noise: Noise) -> Array:
         return (noise.uniform[0] * len(self.means)).astype(jnp.int32)

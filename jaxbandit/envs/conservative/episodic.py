@@ -10,9 +10,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbandit.envs.conservative.base import ConservativeEnvironment, Ledger
+from jaxbandit.envs.copies import cache, with_fields
+from jaxbandit.facts import checks
 from jaxbandit.facts.mdp import Episode, Guarded, MDPProblem, evaluate, is_random
 from jaxbandit.fields import Numeric, number, option, whole
-from jaxbandit.numerics import matmul, take
+from jaxbandit.numerics import matmul, take, where_tree
 from jaxbandit.protocol import Draws, Noise, Outcome
 
 # Probabilities stored in float32 still sum to 1 within this.
@@ -47,6 +49,7 @@ class EpisodicEnvironment(ConservativeEnvironment):
     baseline: Numeric = number(ndim=(1, 2, 3))
     start: Numeric = number(0, ndim=(0, 1))
     distribution: str = option("deterministic", "bernoulli")
+    _values: tuple[Array, Array] | None = cache()
 
     @abc.abstractmethod
     def tables(self) -> tuple[Numeric, Numeric]:
@@ -84,6 +87,9 @@ class EpisodicEnvironment(ConservativeEnvironment):
         per_step = 2 if self.distribution == "bernoulli" else 1
         return Draws(uniform=per_step * self.episode_length + np.ndim(self.start))
 
+    def prepared(self) -> "EpisodicEnvironment":
+        return with_fields(self, _values=(self._value_of_baseline(), self._value_of_optimum()))
+
     def step(self, state: Ledger, action: Any, noise: Noise) -> tuple[Outcome, Ledger]:
         problem, guarded = self.problem(1), Guarded.flat(action)
         policy, deferred = problem.by_step(guarded.policy), problem.is_baseline(guarded)
@@ -91,15 +97,35 @@ class EpisodicEnvironment(ConservativeEnvironment):
         value = jnp.where(self._is_valid(policy), value, jnp.nan)
         value = jnp.where(deferred, problem.baseline_value, value)
         state = state.record(value, problem.baseline_value, self.alpha, deferred)
+        regret = jnp.maximum(self._value_of_optimum() - value, 0)
+        episode = self._sample(policy, noise.uniform)
+        seen = jax.tree.map(lambda part: jnp.where(guarded.allowed, part, 0), episode)
+        if isinstance(action, Guarded):
+            instead = self._sample(problem.baseline, noise.uniform)
+            episode = where_tree(guarded.allowed, episode, instead)
+        hidden = state.hidden(value)._replace(feedback=episode)
+        return Outcome(seen, regret, state.overdrawn, hidden=hidden), state
+
+    def _value_of_baseline(self) -> Array:
+        """V0 in JAX, for fields that may be traced."""
+        if self._values is not None:
+            return self._values[0]
+        start = self._start_table(jnp).astype(float)
+        with jax.default_matmul_precision("highest"):
+            return evaluate(self._baseline_table(jnp), start, self._backup)
+
+    def _value_of_optimum(self) -> Array:
+        """V* in JAX, for fields that may be traced."""
+        if self._values is not None:
+            return self._values[1]
 
         def improve(_: Array, values: Array) -> Array:
             return jnp.max(self._backup(values), axis=1)
 
-        best = lax.fori_loop(0, self.episode_length, improve, jnp.zeros_like(problem.start))
-        regret = jnp.maximum(matmul(problem.start, best) - value, 0)
-        episode = self._sample(policy, noise.uniform)
-        seen = jax.tree.map(lambda part: jnp.where(guarded.allowed, part, 0), episode)
-        return Outcome(seen, regret, state.overdrawn), state
+        start = self._start_table(jnp).astype(float)
+        with jax.default_matmul_precision("highest"):
+            best = lax.fori_loop(0, self.episode_length, improve, jnp.zeros_like(start))
+        return matmul(start, best)
 
     def _sample(self, policy: Array, uniform: Array) -> Episode:
         (states, actions), steps = self._size, self.episode_length
@@ -151,13 +177,11 @@ class EpisodicEnvironment(ConservativeEnvironment):
     def _public_facts(self, horizon: Any) -> dict[str, Any]:
         baseline, start = self._baseline_table(jnp), self._start_table(jnp).astype(float)
         lowest, highest = self.episode_length * jnp.asarray(self.reward_range)
-        with jax.default_matmul_precision("highest"):
-            value = evaluate(baseline, start, self._backup)
         return {
             "horizon": jnp.asarray(horizon),
             "alpha": jnp.asarray(self.alpha),
             "baseline": baseline,
-            "baseline_value": value,
+            "baseline_value": self._value_of_baseline(),
             "lowest": lowest,
             "highest": highest,
             "noise": (highest - lowest) / 2,
@@ -188,7 +212,7 @@ class EpisodicEnvironment(ConservativeEnvironment):
                 f"start must be a state from 0 to {states - 1}, or {states} probabilities; "
                 f"got {self.start!s:.80}."
             )
-        self._check_baseline_value()
+        checks.check_baseline_value(self.baseline_value)
 
 
 def _edges(probabilities: Array) -> Array:

@@ -3,14 +3,19 @@
 from collections.abc import Hashable
 from typing import Any
 
+import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxbandit.actions.base import ActionSet
 from jaxbandit.actions.finite import Finite
+from jaxbandit.actions.truth import Parameters
+from jaxbandit.envs import assumptions, distributions
+from jaxbandit.envs.assumptions import MeanFunction, first_given
 from jaxbandit.envs.conservative.bandit import ConservativeBandit
+from jaxbandit.envs.distributions import Distribution
 from jaxbandit.facts.conservative import ConservativeLinearProblem
+from jaxbandit.facts.linear import feature_bound
 from jaxbandit.fields import Numeric, number
 from jaxbandit.protocol import Draws, Noise
 
@@ -27,6 +32,10 @@ class ConservativeLinear(ConservativeBandit):
         norm_bound: The public bound S on the length of theta; sqrt(d) by default.
         reward_range: Public bounds (low, high) on the means.
         labels: A distinct name for each arm, for results and plots.
+        distribution, assumed_noise: See `ConservativeArms`. There is no "bernoulli" here.
+        assumed_norm_bound: The S that agents are told, which need not be true.
+        nonlinear_reward: A JAX function of one arm's features, which is added to its mean.
+        nonlinearity: The weight of that function; 1 by default.
 
     >>> ConservativeLinear([[1, 0], [0, 1], [0.5, 0.5]], theta=[0.75, 0.25], baseline=2).gap
     0.25
@@ -36,6 +45,11 @@ class ConservativeLinear(ConservativeBandit):
     theta: Numeric = number(ndim=1, kw_only=False)
     noise: Numeric = number(1.0, at_least=0)
     norm_bound: Numeric = number(None, above=0)
+    distribution: Distribution = distributions.field("gaussian", optional=True)
+    assumed_noise: Numeric = number(None, at_least=0)
+    assumed_norm_bound: Numeric = number(None, above=0)
+    nonlinear_reward: MeanFunction | None = eqx.field(default=None, static=True, kw_only=True)
+    nonlinearity: Numeric = number(None)
 
     def __post_init__(self) -> None:
         if not isinstance(self.actions, ActionSet):
@@ -47,17 +61,19 @@ class ConservativeLinear(ConservativeBandit):
         super().__post_init__()
 
     def validate(self) -> None:
-        if len(self.theta) != self.actions.dimension:
-            raise ValueError(
-                f"theta has {len(self.theta)} entries but the arms have {self.actions.dimension} "
-                "features; give one entry per feature."
-            )
-        if (length := np.linalg.norm(self.theta)) > self._norm_bound * (1 + 1e-7):
-            raise ValueError(
-                f"theta has length {length:.6g}, above norm_bound={self._norm_bound:.6g}, so the "
-                "confidence widths would not hold. Raise norm_bound to that length or more."
-            )
+        dimension = self.actions.dimension
+        assumptions.check_parameter(
+            "theta", self.theta, dimension, self.norm_bound, self.assumed_norm_bound
+        )
+        assumptions.check_nonlinear(self.nonlinearity, dimension, self.nonlinear_reward)
+        distributions.check(self.distribution, self.assumed_noise)
+        if self.nonlinear_reward is not None:
+            assumptions.check_finite("nonlinear_reward", self._means())
         self._check_arms("The means actions @ theta")
+
+    def truth(self) -> Parameters:
+        """The hidden parameter."""
+        return Parameters(jnp.asarray(self.theta))
 
     @property
     def arm_labels(self) -> tuple[Hashable, ...]:
@@ -66,22 +82,24 @@ class ConservativeLinear(ConservativeBandit):
     def problem(self, horizon: Any) -> ConservativeLinearProblem:
         return ConservativeLinearProblem(
             **self._public_facts(horizon),
-            noise=jnp.asarray(self.noise),
+            noise=first_given(self.assumed_noise, self.noise),
             bounded=False,
             actions=self.actions,
-            norm_bound=jnp.asarray(self._norm_bound, float),
-            feature_bound=jnp.maximum(1, self.actions.longest()),
+            norm_bound=first_given(
+                self.assumed_norm_bound, self.norm_bound, len(self.theta) ** 0.5
+            ),
+            feature_bound=feature_bound(self.actions),
         )
 
     def draws(self) -> Draws:
-        return Draws(normal=1)
-
-    @property
-    def _norm_bound(self) -> Numeric:
-        return self.actions.dimension**0.5 if self.norm_bound is None else self.norm_bound
+        return distributions.draws(self.distribution, 1)
 
     def _means(self) -> Numeric:
-        return (self.actions.arms * self.theta[None]).sum(axis=1)
+        means = (self.actions.arms * self.theta[None]).sum(axis=1)
+        nonlinear = assumptions.nonlinear(self.nonlinearity, self.nonlinear_reward)
+        if nonlinear is None:
+            return means
+        return means + assumptions.terms_at(nonlinear, self.actions.arms)[0]
 
     def _reward(self, mean: Array, noise: Noise) -> Array:
-        return mean + self.noise * noise.normal[0]
+        return mean + self.noise * distributions.sample(self.distribution, noise, 1)[0]

@@ -4,7 +4,9 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from jaxbandit.envs.assumptions import first_given
 from jaxbandit.envs.conservative.episodic import EpisodicEnvironment, check_distributions
+from jaxbandit.facts import checks
 from jaxbandit.facts.mdp import LinearMDPProblem
 from jaxbandit.fields import Numeric, number
 from jaxbandit.numerics import norm
@@ -20,6 +22,7 @@ class ConservativeLinearMDP(EpisodicEnvironment):
         features: (S, A, d): phi.
         measures: (d, S): mu. Entries may be negative, provided that no probability is.
         theta: (d,): the reward parameter.
+        assumed_norm_bound: The bound that agents are told instead, which need not be true.
 
     The other arguments are those of `ConservativeMDP`.
 
@@ -30,6 +33,7 @@ class ConservativeLinearMDP(EpisodicEnvironment):
     features: Numeric = number(ndim=3, kw_only=False)
     measures: Numeric = number(ndim=2, kw_only=False)
     theta: Numeric = number(ndim=1, kw_only=False)
+    assumed_norm_bound: Numeric = number(None, above=0)
 
     def validate(self) -> None:
         states, _, dimension = self.features.shape
@@ -41,7 +45,7 @@ class ConservativeLinearMDP(EpisodicEnvironment):
                 )
         transitions, rewards = self.tables()
         check_distributions("(features @ measures)", transitions)
-        self._check_rewards("The rewards features @ theta", rewards)
+        checks.check_reward_range(self.reward_range, "The rewards features @ theta", rewards)
         self._check_baseline_and_start()
 
     def tables(self) -> tuple[Numeric, Numeric]:
@@ -55,7 +59,9 @@ class ConservativeLinearMDP(EpisodicEnvironment):
         return LinearMDPProblem(
             **self._public_facts(horizon),
             features=jnp.asarray(self.features),
-            norm_bound=jnp.maximum(longest, len(self.theta) ** 0.5),
+            norm_bound=first_given(
+                self.assumed_norm_bound, jnp.maximum(longest, len(self.theta) ** 0.5)
+            ),
         )
 
     @property

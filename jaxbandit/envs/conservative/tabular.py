@@ -3,6 +3,7 @@
 from typing import Any
 
 from jaxbandit.envs.conservative.episodic import EpisodicEnvironment, check_distributions
+from jaxbandit.facts import checks
 from jaxbandit.facts.mdp import MDPProblem
 from jaxbandit.fields import Numeric, number
 
@@ -43,7 +44,7 @@ class ConservativeMDP(EpisodicEnvironment):
                 "and rewards (state, action)."
             )
         check_distributions("transitions", self.transitions)
-        self._check_rewards("rewards", self.rewards)
+        checks.check_reward_range(self.reward_range, "rewards", self.rewards)
         self._check_baseline_and_start()
 
     def tables(self) -> tuple[Numeric, Numeric]:

@@ -1,20 +1,29 @@
 """A linear bandit with a hard cost constraint in every round."""
 
+import dataclasses
 from collections.abc import Hashable
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxbandit.actions import ActionSet, Contextual, Finite
-from jaxbandit.actions.truth import Means, Truth
+from jaxbandit.actions import ActionSet, ContextTable, Contextual, Finite
+from jaxbandit.actions.base import Choices
+from jaxbandit.actions.truth import Means, Nonlinear, Optimum, Truth
 from jaxbandit.elementary import may_fuse
+from jaxbandit.envs import assumptions, distributions
+from jaxbandit.envs.assumptions import MeanFunction
+from jaxbandit.envs.copies import cache, with_fields
+from jaxbandit.envs.distributions import Distribution
 from jaxbandit.envs.safe import checks
-from jaxbandit.facts.linear import BestSafeAction, SafeProblem
-from jaxbandit.fields import NumberRule, Numeric, number, option
+from jaxbandit.envs.safe.base import SafeEnvironment, hidden_of
+from jaxbandit.facts.linear import BestSafeAction, SafeProblem, feature_bound
+from jaxbandit.fields import NumberRule, Numeric, number
 from jaxbandit.numerics import matmul
-from jaxbandit.protocol import Action, Context, Draws, Environment, Feedback, Noise, Outcome
+from jaxbandit.protocol import Action, Context, Draws, Feedback, Noise, Outcome
+from jaxbandit.units import Units
 
 
 def _as_action_set(arms: Any) -> ActionSet:
@@ -23,7 +32,7 @@ def _as_action_set(arms: Any) -> ActionSet:
     return Finite(NumberRule(ndim=(2,)).cast("actions: arms", arms))
 
 
-class SafeLinear(Environment):
+class SafeLinear(SafeEnvironment):
     """Mean reward theta . x and mean cost gamma . x; every action must have cost <= threshold.
 
     Regret is measured against the round's best safe action, so unsafe play can make it negative.
@@ -34,15 +43,22 @@ class SafeLinear(Environment):
         theta: The reward parameter.
         gamma: The cost parameter, or a row for each of several constraints.
         threshold: The largest cost allowed, tau. Several constraints may have one each.
-        noise: The standard deviation of the noise on rewards and on costs.
-        distribution: "gaussian"; "uniform", within sqrt(3) noise of the mean; or "bernoulli",
-            which needs means from 0 to 1 and takes no `noise`, as its sigma is 1/2.
+        noise: The standard deviation of the noise on rewards.
+        cost_noise: The same for the cost, or one for each. The default is `noise`.
+        distribution: "gaussian"; "uniform", within sqrt(3) noise of the mean; "bernoulli", which
+            needs means from 0 to 1 and takes no `noise`, as its sigma is 1/2; or a `StudentT` or
+            any function(key, shape), whose draws are multiplied by the noise scale.
         safe_action: The features of an action whose mean reward and costs are known, and whose
             costs are below their thresholds; for `Continuous`, the action itself. Agents then see
             features, thresholds and feedback relative to it.
         norm_bound: The public bound S on the lengths of theta and gamma; sqrt(d) by default.
         reward_bound: A public bound on the best safe reward. The default is 1 where that holds,
             as the paper assumes, and S L otherwise.
+        assumed_noise, assumed_cost_noise, assumed_norm_bound: What agents are told in place of
+            the true values. If neither cost noise is given, costs are told the rewards' scale.
+        nonlinear_reward, nonlinear_cost: JAX functions of one feature vector, which are added to
+            its means. The cost's returns one number, or one for each constraint.
+        nonlinearity: The weight of both functions; 1 by default.
 
     >>> env = SafeLinear([[0.1, 0], [0, 1]], [1, 1], [[1, 0], [0, 1]], [0.5, 0.9], noise=0.1)
     >>> env.problem(horizon=100).threshold.shape
@@ -54,10 +70,18 @@ class SafeLinear(Environment):
     gamma: Numeric = number(ndim=(1, 2), kw_only=False)
     threshold: Numeric = number(ndim=(0, 1), kw_only=False)
     noise: Numeric = number(None, at_least=0, kw_only=False)
-    distribution: str = option("gaussian", "uniform", "bernoulli")
+    distribution: Distribution = distributions.field("gaussian", "uniform", "bernoulli")
     safe_action: Numeric = number(None, ndim=1)
     norm_bound: Numeric = number(None, above=0)
     reward_bound: Numeric = number(None, above=0)
+    cost_noise: Numeric = number(None, ndim=(0, 1), at_least=0)
+    assumed_noise: Numeric = number(None, at_least=0)
+    assumed_cost_noise: Numeric = number(None, ndim=(0, 1), at_least=0)
+    assumed_norm_bound: Numeric = number(None, above=0)
+    nonlinear_reward: MeanFunction | None = eqx.field(default=None, static=True, kw_only=True)
+    nonlinear_cost: MeanFunction | None = eqx.field(default=None, static=True, kw_only=True)
+    nonlinearity: Numeric = number(None)
+    _optimum: Optimum | None = cache()
 
     def validate(self) -> None:
         checks.check_parameters(self)
@@ -75,86 +99,185 @@ class SafeLinear(Environment):
             self.actions if self.safe_action is None else self.actions.centered_on(self.safe_action)
         )
 
+    @property
+    def signals(self) -> int:
+        """How many numbers a round's feedback has: the reward, and each cost."""
+        return 2 if self.gamma.ndim == 1 else 1 + len(self.gamma)
+
+    @property
+    def nonlinear(self) -> Nonlinear | None:
+        """The terms that are added to the linear means, if there are any."""
+        return assumptions.nonlinear(self.nonlinearity, self.nonlinear_reward, self.nonlinear_cost)
+
+    @property
+    def told_norm_bound(self) -> Numeric:
+        """The S that agents are told."""
+        bound = self.norm_bound if self.assumed_norm_bound is None else self.assumed_norm_bound
+        return len(self.theta) ** 0.5 if bound is None else bound
+
+    @property
+    def units(self) -> Units:
+        if self.safe_action is None:
+            return Units()
+        origin = self.actions.safe_features(self.safe_action)
+        reward, cost = self.means_at(origin)
+        return Units(reward_zero=reward, cost_zero=cost, origin=origin)
+
+    @property
+    def standard(self) -> "SafeLinear":
+        if self.safe_action is None and self.nonlinear is None:
+            return self
+        plain = dict.fromkeys(["safe_action", "nonlinear_reward", "nonlinear_cost", "nonlinearity"])
+        if self.distribution == "bernoulli":
+            # The means that are left need not be probabilities.
+            plain |= {"distribution": "gaussian", "noise": 0.5}
+        threshold = self.threshold - self.units.cost_zero
+        return dataclasses.replace(
+            self, actions=self.centered_actions, threshold=threshold, **plain
+        )
+
+    @property
+    def false_assumptions(self) -> tuple[str, ...]:
+        told, true = self._told_noises(), self._true_noises()
+        longest = np.linalg.norm(np.vstack([self.theta, self.gamma]), axis=1).max()
+        faults = {
+            "the means are not linear": self.nonlinear is not None and self.nonlinear.weight != 0,
+            "the noise is not known to be sub-Gaussian": callable(self.distribution),
+            "agents assume too little noise": told[0] < true[0] or np.any(told[1] < true[1]),
+            "agents assume too small a norm bound": longest > self.told_norm_bound * (1 + 1e-7),
+        }
+        return tuple(fault for fault, found in faults.items() if found)
+
+    def means_at(self, features: Numeric) -> tuple[Numeric, Numeric]:
+        """The mean reward and cost of the user's feature vectors, in NumPy if all is known."""
+        known = all(isinstance(x, np.ndarray) for x in (features, self.theta, self.gamma))
+        product: Any = np.matmul if known else matmul
+        reward, cost = product(features, self.theta), product(features, self.gamma.T)
+        if self.nonlinear is None:
+            return reward, cost
+        more_reward, more_cost = assumptions.terms_at(self.nonlinear, features)
+        return reward + more_reward, cost + (
+            more_cost[..., 0] if self.gamma.ndim == 1 else more_cost
+        )
+
     def truth(self) -> Truth:
-        """The hidden parameters, with the threshold that applies to `centered_actions`."""
         threshold = jnp.broadcast_to(self.threshold, self.gamma.shape[:-1])
-        magnitude = jnp.abs(threshold)
+        magnitude, nonlinear = jnp.abs(threshold), self.nonlinear
         if self.safe_action is not None:
-            origin = self.actions.safe_features(self.safe_action)
-            threshold -= matmul(self.gamma, origin)
-            magnitude += 2 * matmul(jnp.abs(self.gamma), jnp.abs(origin))
-        return Truth(jnp.asarray(self.theta), jnp.asarray(self.gamma), threshold, magnitude)
+            units = self.units
+            threshold -= units.cost_zero
+            magnitude += 2 * matmul(jnp.abs(self.gamma), jnp.abs(units.origin))
+            nonlinear = nonlinear and with_fields(nonlinear, origin=units.origin)
+        theta, gamma = jnp.asarray(self.theta), jnp.asarray(self.gamma)
+        return Truth(theta, gamma, threshold, magnitude, nonlinear)
+
+    def best_features(self, context: Context) -> Array:
+        if self.arm_labels is None:
+            raise TypeError(
+                f"env has {type(self.actions).__name__} actions, which are not a list of arms, so "
+                "it has no best arm. Use Finite actions or contexts."
+            )
+        choices = self.centered_actions.given(context)
+        return choices.features(self._best(choices, self._truth_of_arms(None)).action)
 
     def problem(self, horizon: Any) -> SafeProblem:
         actions = self.centered_actions
-        feature_bound = jnp.maximum(1, jnp.asarray(actions.longest(), float))
+        longest, (noise, cost_noise) = feature_bound(actions), self._told_noises()
         reward_bound = self.reward_bound
         if reward_bound is None:
-            within_one = self._highest_optimum() <= 1 + checks.SLACK
-            reward_bound = jnp.where(within_one, 1, self._norm_bound * feature_bound)
+            within_one = self._highest_optimum().reward <= 1 + checks.SLACK
+            reward_bound = jnp.where(within_one, 1, self.told_norm_bound * longest)
+        told = jnp.asarray(noise, float)
         return SafeProblem(
             horizon=jnp.asarray(horizon),
             actions=actions,
-            noise=jnp.asarray(0.5 if self.noise is None else self.noise, float),
-            norm_bound=jnp.asarray(self._norm_bound, float),
-            feature_bound=feature_bound,
+            noise=told,
+            # Given the very same array, agents compute one width and not two.
+            cost_noise=told if cost_noise is noise else jnp.asarray(cost_noise, float),
+            norm_bound=jnp.asarray(self.told_norm_bound, float),
+            feature_bound=longest,
             threshold=self.truth().threshold,
             reward_bound=jnp.asarray(reward_bound, float),
         )
 
+    def prepared(self) -> "SafeLinear":
+        return with_fields(self, _optimum=self._highest_optimum())
+
     def draws(self) -> Draws:
-        feedback, context = self._feedback_draws(), self.actions.context_draws()
+        feedback = distributions.draws(self.distribution, self.signals)
+        context = self.actions.context_draws()
         return Draws(feedback.normal + context.normal, feedback.uniform + context.uniform)
 
     def context(self, state: None, noise: Noise) -> Context:
-        used = self._feedback_draws()
-        rest = Noise(noise.normal[used.normal :], noise.uniform[used.uniform :])
-        return self.centered_actions.draw_context(rest)
+        return self.centered_actions.draw_context(self._context_noise(noise))
 
     def step(self, state: None, action: Action, noise: Noise) -> tuple[Outcome, None]:
-        actions, truth = self.centered_actions.given(self.context(state, noise)), self.truth()
-        best = actions.optimum(truth)
+        choices = self.centered_actions.given(self.context(state, noise))
+        truth = self._truth_of_arms(noise)
+        best = self._best(choices, truth)
         if isinstance(action, BestSafeAction):
-            if best.arm is None:
-                return Outcome(None, jnp.zeros(()), jnp.zeros((), bool)), None
-            action = best.arm
-        means = actions.means(truth, action)
+            action = best.action
+        means = choices.means(truth, action)
         feedback, possible = self._observe(means, noise)
-        valid = actions.contains(action)
+        valid = choices.contains(action)
         if possible is not None:
             valid &= possible
         regret = jnp.where(valid, best.reward - means.reward, jnp.nan)
-        arm = None if best.arm is None else action
-        return Outcome(feedback, regret, means.violated, arm), None
+        arm = None if choices.arm_labels is None else action
+        in_units = self.units.to_user(means.reward, means.cost)
+        hidden = hidden_of(in_units, self.threshold, means.violated)
+        return Outcome(feedback, regret, means.violated, arm, hidden), None
 
-    @property
-    def _norm_bound(self) -> Numeric:
-        return len(self.theta) ** 0.5 if self.norm_bound is None else self.norm_bound
+    def _true_noises(self) -> tuple[Numeric, Numeric]:
+        noise = 0.5 if self.noise is None else self.noise
+        return noise, noise if self.cost_noise is None else self.cost_noise
 
-    def _feedback_draws(self) -> Draws:
-        count = 2 if self.gamma.ndim == 1 else 1 + len(self.gamma)
-        return Draws(normal=count) if self.distribution == "gaussian" else Draws(uniform=count)
+    def _told_noises(self) -> tuple[Numeric, Numeric]:
+        noise = self._true_noises()[0] if self.assumed_noise is None else self.assumed_noise
+        costs = self.assumed_cost_noise, self.cost_noise, noise
+        return noise, next(scale for scale in costs if scale is not None)
+
+    def _context_noise(self, noise: Noise) -> Noise:
+        used = distributions.draws(self.distribution, self.signals)
+        return Noise(noise.normal[used.normal :], noise.uniform[used.uniform :])
+
+    def _truth_of_arms(self, noise: Noise | None) -> Truth:
+        """`truth`, whose nonlinear terms read a round's arms just as the user gave them."""
+        truth, actions = self.truth(), self.actions
+        if truth.nonlinear is not None and isinstance(actions, Finite):
+            arms = actions.arms
+        elif truth.nonlinear is not None and isinstance(actions, ContextTable) and noise:
+            arms = actions.draw_context(self._context_noise(noise)).features
+        else:
+            return truth
+        return truth._replace(nonlinear=with_fields(truth.nonlinear, arms=arms))
+
+    def _best(self, choices: Choices, truth: Truth) -> Optimum:
+        if self._optimum is None or isinstance(self.actions, Contextual):
+            return choices.optimum(truth)
+        return self._optimum
+
+    def _highest_optimum(self) -> Optimum:
+        """The optimum or, where there are contexts, a bound on the reward of each one's."""
+        if self._optimum is not None:
+            return self._optimum
+        actions = self.centered_actions
+        if isinstance(actions, Contextual):
+            return Optimum(actions.highest_optimum(self.truth()), None)
+        return actions.given(None).optimum(self._truth_of_arms(None))
 
     @may_fuse
     def _observe(self, means: Means, noise: Noise) -> tuple[Feedback, Array | None]:
         """The feedback and, where that is in doubt, whether the distribution has these means."""
-        draws = noise.normal if self.distribution == "gaussian" else noise.uniform
-        pair = draws[0], draws[1] if self.gamma.ndim == 1 else draws[1 : 1 + len(self.gamma)]
+        costs = 1 if self.gamma.ndim == 1 else slice(1, self.signals)
         if self.distribution != "bernoulli":
-            if self.distribution == "uniform":
-                pair = 12**0.5 * (pair[0] - 0.5), 12**0.5 * (pair[1] - 0.5)
-            noisy = means.reward + self.noise * pair[0], means.cost + self.noise * pair[1]
+            draws = distributions.sample(self.distribution, noise, self.signals)
+            scale, cost_scale = self._true_noises()
+            noisy = means.reward + scale * draws[0], means.cost + cost_scale * draws[costs]
             return Feedback(*noisy), None
-        known: tuple[Any, ...] = (0.0, 0.0)
-        if self.safe_action is not None:
-            known = self.truth().at(self.actions.safe_features(self.safe_action))
-        reward, cost = means.reward + known[0], means.cost + known[1]
+        units, chance = self.units, noise.uniform
+        reward, cost = units.to_user(means.reward, means.cost)
+        assert cost is not None
         possible = jnp.all(jnp.abs(jnp.append(reward, cost) - 0.5) <= 0.5 + checks.SLACK)
-        coins = (pair[0] < reward).astype(float), (pair[1] < cost).astype(float)
-        return Feedback(coins[0] - known[0], coins[1] - known[1]), possible
-
-    def _highest_optimum(self) -> Array:
-        actions: Any = self.centered_actions
-        if isinstance(actions, Contextual):
-            return actions.highest_optimum(self.truth())
-        return actions.optimum(self.truth()).reward
+        coins = (chance[0] < reward).astype(float), (chance[costs] < cost).astype(float)
+        return units.to_agent(*coins), possible

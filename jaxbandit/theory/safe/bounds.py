@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandit.envs.safe.linear import SafeLinear
+from jaxbandit.envs.safe.base import SafeEnvironment, expect_safe
 from jaxbandit.fields import NumberRule, whole
-from jaxbandit.theory.safe.diagnosis import diagnose, expect_safe_linear
+from jaxbandit.theory.safe.diagnosis import diagnose
 
 Bound = Callable[[Any], np.ndarray]
 
@@ -15,7 +15,7 @@ _POSITIVE = NumberRule(bounds=(("above", 0),))
 
 
 def regret_bound(
-    env: SafeLinear,
+    env: SafeEnvironment,
     horizon: int,
     *,
     delta: float = 0.01,
@@ -29,10 +29,11 @@ def regret_bound(
 
     at every t up to the horizon, with either width. The second term is scaled by the reward bound,
     as the bonus is. The 2 under the root becomes u / ln(1 + u), with u = L^2 / lambda, where that
-    is larger, which extends the theorem to small lambda.
+    is larger, which extends the theorem to small lambda. Where rewards and costs differ in noise,
+    beta is that of the noisiest.
 
     Args:
-        env: The problem.
+        env: The problem. The bound is in the units of its regret.
         horizon: The length of the run, on which beta depends.
         delta, regularization: The agent's.
         epsilon, iota: The constants of assumption 3. By default they are the largest that
@@ -46,7 +47,7 @@ def regret_bound(
     horizon = whole("horizon", horizon)
     delta = NumberRule(bounds=(("above", 0), ("below", 1))).cast("delta", delta)
     regularization = _POSITIVE.cast("regularization", regularization)
-    problem = expect_safe_linear(env).problem(horizon)
+    problem = expect_safe(env).problem(horizon)
     if epsilon is None or iota is None:
         found = diagnose(env)
         if found.obstacles:
@@ -61,22 +62,24 @@ def regret_bound(
     epsilon, iota = _POSITIVE.cast("epsilon", epsilon), _POSITIVE.cast("iota", iota)
 
     tau, longest = float(problem.least_threshold), float(problem.feature_bound)
-    dimension, growth = len(env.theta), longest**2 / regularization
+    dimension, growth = problem.actions.dimension, longest**2 / regularization
     logarithm = np.log((1 + horizon * growth) * problem.threshold.size / delta)
-    beta = float(problem.noise) * np.sqrt(max(dimension, 2) * logarithm)
+    noise = max(float(problem.noise), float(np.max(problem.cost_noise)))
+    beta = noise * np.sqrt(max(dimension, 2) * logarithm)
     beta += np.sqrt(regularization) * float(problem.norm_bound)
     bonus = float(problem.reward_bound) * longest * (tau + iota) / (epsilon * iota * tau)
     potential = max(2, growth / np.log1p(growth))
+    unit = float(env.units.reward_unit)
 
     def bound(t: Any) -> np.ndarray:
         t = np.asarray(t, float)
         widths = np.sqrt(potential * t * dimension * np.log1p(t * growth / dimension))
-        return 2 * beta * (1 + bonus) * widths
+        return unit * 2 * beta * (1 + bonus) * widths
 
     return bound
 
 
-def contextual_regret_bound(env: SafeLinear, horizon: int, **settings: Any) -> Bound:
+def contextual_regret_bound(env: SafeEnvironment, horizon: int, **settings: Any) -> Bound:
     """Theorem 3: `regret_bound`, with an epsilon and an iota that hold in every context.
 
     As printed, the theorem has one more factor 1 / iota, which its proof does not need.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxbandit.actions import ContextTable, Finite
-from jaxbandit.envs.safe.linear import SafeLinear
+from jaxbandit.envs.safe.base import SafeEnvironment, expect_safe
 from jaxbandit.theory.safe.geometry import TOLERANCE, Shape, shapes
 
 
@@ -31,42 +31,41 @@ class Diagnosis:
         return self.epsilon > 0 and self.iota > 0
 
 
-def diagnose(env: SafeLinear) -> Diagnosis:
+def diagnose(env: SafeEnvironment) -> Diagnosis:
     """Check a problem against assumption 3 and the other conditions of theorems 1 and 3.
 
     The answer is exact for arms, tables of contexts and rays. For segments and boxes, epsilon
     comes from a few hundred directions in each piece, so it can be too large. Several constraints
-    are judged by the smallest threshold and the least slack.
+    are judged by the smallest threshold and the least slack. The constants are in the agents'
+    units, and they and the lists of arms describe the linear model, `env.standard`.
 
     >>> import jaxbandit as jb
     >>> found = diagnose(jb.instances.two_axes())
     >>> found.assumption_3, round(found.epsilon, 6), round(found.iota, 6), found.unsafe
     (True, 0.1, 0.1, (4,))
     """
-    actions = expect_safe_linear(env).centered_actions
-    contexts, gamma = shapes(actions), np.atleast_2d(env.gamma)
-    threshold = np.broadcast_to(env.threshold, len(gamma))
-    if env.safe_action is not None:
-        threshold = threshold - gamma @ env.safe_action
-    bound = len(env.theta) ** 0.5 if env.norm_bound is None else float(env.norm_bound)
+    model = expect_safe(env).standard
+    actions, theta, gamma = model.actions, model.theta, np.atleast_2d(model.gamma)
+    contexts, threshold = shapes(actions), np.broadcast_to(model.threshold, len(gamma))
+    bound = float(model.told_norm_bound)
     weights = getattr(actions, "weights", None)
     occurring = [shape for n, shape in enumerate(contexts) if weights is None or weights[n] > 0]
 
     longest = max(1.0, float(actions.longest()))
     epsilon = min(_epsilon(shape, threshold.min() / bound) for shape in occurring)
-    iota = min(_iota(shape, env.theta, gamma, threshold) for shape in occurring)
+    iota = min(_iota(shape, theta, gamma, threshold) for shape in occurring)
     iota = min(iota, longest - epsilon) if iota > TOLERANCE else 0.0
     # The proof needs each action played to be at least epsilon long. A shorter arm loses to the
     # longer one on its ray only if its reward is not negative; in a continuum its bonus fades.
     arms = np.vstack([shape.corners for shape in occurring])
     short = np.linalg.norm(arms, axis=1) < epsilon - TOLERANCE
-    trap = actions.reach() is None and (arms[short] @ env.theta < -TOLERANCE).any()
+    trap = actions.reach() is None and (arms[short] @ theta < -TOLERANCE).any()
     faults = {
         "some action has no short action, known to be safe, in its direction": epsilon == 0,
         "the best safe action is on the threshold and cannot be shortened": iota == 0,
         "an arm shorter than epsilon has a negative reward": trap,
     }
-    obstacles = tuple(fault for fault, present in faults.items() if present)
+    obstacles = env.false_assumptions + tuple(fault for fault, found in faults.items() if found)
 
     unsafe = never = None
     if isinstance(actions, Finite | ContextTable):
@@ -78,13 +77,6 @@ def diagnose(env: SafeLinear) -> Diagnosis:
         stuck = ~breaks & ~certifiable(arms, gamma, threshold, bound)
         unsafe, never = (tuple(names[n] for n in np.flatnonzero(f)) for f in (breaks, stuck))
     return Diagnosis(float(epsilon), float(iota), obstacles, unsafe, never)
-
-
-def expect_safe_linear(env: Any) -> SafeLinear:
-    """Return `env` if it is one `SafeLinear` problem, else raise a TypeError."""
-    if not isinstance(env, SafeLinear):
-        raise TypeError(f"env must be a single jb.envs.SafeLinear; got {type(env).__name__}.")
-    return env
 
 
 def _epsilon(shape: Shape, radius: float) -> float:
