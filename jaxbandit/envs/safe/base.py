@@ -50,7 +50,7 @@ def expect_safe(env: object) -> SafeEnvironment:
     """Return `env` if it is one safe problem, else raise a TypeError."""
     if not isinstance(env, SafeEnvironment):
         raise TypeError(
-            "env must be a single jb.envs.SafeLinear, or what jb.data.safe returns; got "
+            "env must be one safe problem: a single jb.envs.SafeLinear, or from jb.data; got "
             f"{type(env).__name__}."
         )
     return env
