@@ -1,4 +1,4 @@
-"""Copies of an environment with other values in some fields, made inside traced code."""
+"""Copies of an environment or a problem with other values in some fields, for traced code."""
 
 import copy
 import dataclasses
