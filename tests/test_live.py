@@ -9,6 +9,7 @@ import pytest
 import jaxbandit as jb
 from jaxbandit import data, live
 from jaxbandit.agents import CLUCB, CLUCB2, LCBCE, NCSLUCB, UCB, ConservativeUCB, LinUCB
+from jaxbandit.facts.conservative import ArmsProblem
 from tests.replay import replay
 
 ROUNDS = 150
@@ -314,3 +315,42 @@ def test_another_runs_file_is_refused(changes, named, tmp_path):
     with pytest.raises(ValueError, match=f"another run: {named}"):
         other.restore(tmp_path / "run.nc")
     assert other.rounds == 0
+
+
+def test_each_cost_has_the_width_of_its_own_noise():
+    facts = {"threshold": [0.9, 0.9], "noise": 0, "cost_noise": [0.1, 0.3], "norm_bound": 1}
+    shown = live.safe(NCSLUCB(delta=0.1), AXES, 9, **facts).table()
+    radii = 1 + np.array([0, 0.1, 0.3]) * (2 * np.log(10 / 0.05)) ** 0.5
+    expected = np.outer(AXES.sum(axis=1), radii)
+    np.testing.assert_allclose(shown[["width", "cost_width 0", "cost_width 1"]], expected, 1e-6)
+    with pytest.raises(ValueError, match="cost_noise"):
+        axes_run(cost_noise=[0.1, 0.3])
+
+
+class OwnArms(ArmsProblem):
+    pass
+
+
+class Listener(jb.Agent):
+    def init(self, problem, key):
+        return jnp.zeros(())
+
+    def act(self, problem, state, now):
+        return jnp.int32(0), state
+
+    def update(self, problem, state, now, action, feedback):
+        return now.context * feedback.cost
+
+
+def test_a_subclass_of_a_problem_takes_what_that_takes_and_a_new_one_takes_anything():
+    facts = jb.instances.five_arms().problem(9)
+    run = live.Run(UCB(), OwnArms(**vars(facts)))
+    with pytest.raises(TypeError, match="never change"):
+        run.act(2.0)
+    run.act()
+    with pytest.raises(TypeError, match="no cost"):
+        run.update(0.5, cost=3)
+    run = live.Run(Listener(), jb.Problem(9))
+    run.act(2.0)
+    run.update(0.5, cost=3)
+    assert run.state == 6

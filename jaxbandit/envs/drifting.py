@@ -163,5 +163,5 @@ def _checked(part: Any) -> Any:
     """`part`, after the checks that building it would have run."""
     for kind in type(part).__mro__:
         if "__check_init__" in vars(kind):
-            kind.__check_init__(part)
+            vars(kind)["__check_init__"](part)
     return part

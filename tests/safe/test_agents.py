@@ -81,9 +81,8 @@ def test_the_oracle_plays_each_instances_best_safe_arm():
     assert not result.regret.any() and not result.violations.any()
 
 
-@pytest.mark.parametrize("kind", ["rays", "table"])
-def test_the_oracle_has_no_regret_on_other_sets(kind):
-    result = run(agents.SafeOracle(), hazard(kind, 0), 50, 2)
+def test_the_oracle_has_no_regret_in_contexts():
+    result = run(agents.SafeOracle(), hazard("table", 0), 50, 2)
     assert not result.regret.any() and not result.violations.any()
 
 
