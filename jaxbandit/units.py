@@ -59,6 +59,7 @@ def _is_plain(number: Numeric, default: float) -> bool:
 
 def _for_rows(vector: Numeric, value: Numeric) -> Numeric:
     """`vector` with as many axes as `value`, which JAX may have been told to insist on."""
-    if isinstance(value, jnp.ndarray) and 0 < np.ndim(vector) < value.ndim:
+    in_jax = isinstance(value, jnp.ndarray) or isinstance(vector, jnp.ndarray)
+    if in_jax and 0 < np.ndim(vector) < np.ndim(value):
         return jnp.broadcast_to(vector, value.shape)
     return vector

@@ -20,8 +20,8 @@ SWITCH = jb.envs.ConservativeMDP(
 @pytest.mark.parametrize("safe_action", [None, [0.1, 0]])
 def test_each_round_has_its_own_truth_and_feedback_keeps_the_old_zero(safe_action, engine):
     still = env_of([[0.1, 0], *ARMS[1:]], noise=0, safe_action=safe_action)
-    env = Drifting(still.prepared(), {"gamma": [1.4, 0]}, start=2, duration=4)
-    found = replay(SECOND, env, 8, engine)[0].outcome
+    env = Drifting(still, {"gamma": [1.4, 0]}, start=2, duration=4)
+    found = replay(SECOND, env.prepared(), 8, engine)[0].outcome
     costs = np.array([0.5, 0.5, 0.55, 0.6, 0.65, 0.7, 0.7, 0.7])
     np.testing.assert_allclose(found.hidden.cost, costs, rtol=1e-6)
     np.testing.assert_allclose(found.feedback.cost, costs - (0.1 if safe_action else 0), rtol=1e-6)
@@ -38,7 +38,7 @@ def test_a_jump_and_its_amount_are_swept():
 
 def test_an_mdp_drifts():
     env = Drifting(SWITCH, {"rewards": [[0.25, 0], [0.5, 0]]}, duration=2)
-    regret = replay(Stubborn(np.zeros(2, np.int32)), env, 3)[0].outcome.regret
+    regret = replay(Stubborn(np.zeros(2, np.int32)), env.prepared(), 3)[0].outcome.regret
     np.testing.assert_allclose(regret, [3 * 0.75 - 1, 3 * 0.5 - 1, 3 * 0.5 - 1], rtol=1e-6)
 
 

@@ -51,6 +51,19 @@ def test_a_false_norm_bound_certifies_an_unsafe_arm():
     assert (final(result.violations).ravel() > 0).tolist() == [False, True]
 
 
+@pytest.mark.parametrize(
+    "env",
+    [
+        ConservativeLinear(np.eye(2), [0.5, 0.6]),
+        jb.envs.ConservativeContextual([np.eye(2)], [[0.5, 0.3]], baseline=[0]),
+        jb.instances.random_linear_mdp(),
+    ],
+    ids=lambda env: type(env).__name__,
+)
+def test_conservative_agents_are_told_the_assumed_norm_bound(env):
+    assert dataclasses.replace(env, assumed_norm_bound=0.25).problem(9).norm_bound == 0.25
+
+
 class Shifted(eqx.Module):
     shift: float
 
@@ -94,6 +107,8 @@ def test_a_named_distribution_is_still_plain_text():
     described = describe(env)["fields"]["distribution"]
     assert env.distribution == described == "uniform" and type(described) is str
     assert "distribution='uniform'" in repr(env)
+    with pytest.raises(ValueError, match="uniform against gaussian"):
+        jb.across([env_of(), env])
 
 
 def step_at_half(x):

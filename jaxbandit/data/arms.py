@@ -37,8 +37,9 @@ class SafeArms(InUserUnits):
 
     @property
     def standard(self) -> SafeLinear:
-        arms = self.actions.arms * self._length
-        return self._standard_on(dataclasses.replace(self.actions, arms=arms))
+        length = self._length
+        arms = self.actions.arms * length
+        return self._standard_on(dataclasses.replace(self.actions, arms=arms), length)
 
     def truth(self) -> Truth:
         return self.standard.truth()

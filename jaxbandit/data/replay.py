@@ -62,14 +62,15 @@ class SafeReplay(InUserUnits):
     def standard(self) -> SafeLinear:
         """The fitted model, with a context for each row of the table."""
         features = self.blocks[None, :, :, None] * (self._length * self.contexts)[:, None, None, :]
-        return self._standard_on(ContextTable(features.reshape(*features.shape[:2], -1)))
+        table = ContextTable(features.reshape(*features.shape[:2], -1))
+        return self._standard_on(table, self._length)
 
     @property
     def false_assumptions(self) -> tuple[str, ...]:
         return ("a replayed table need not be linear in its features",)
 
     def truth(self) -> Truth:
-        return self._standard_on(self._supplied).truth()
+        return self._standard_on(self._supplied, self._length).truth()
 
     def best_features(self, context: Offer) -> Array:
         """The best safe arm in hindsight, of the first row that has this context."""

@@ -46,9 +46,9 @@ class InUserUnits(SafeEnvironment):
         unit = xp.maximum(xp.linalg.norm(self.theta), self.noise / self._agent_noise)
         return Units(self.safe_reward, xp.where(unit > 0, unit, 1), self.safe_cost, self._cost_unit)
 
-    def _standard_on(self, actions: ActionSet) -> SafeLinear:
-        """The linear model in the agents' units, on `actions`, which are in them already."""
-        units, length = self.units, self._length
+    def _standard_on(self, actions: ActionSet, length: Numeric) -> SafeLinear:
+        """The linear model in the agents' units, on `actions` that are scaled to `length`."""
+        units = self.units
         return SafeLinear(
             actions,
             self.theta / (units.reward_unit * length),

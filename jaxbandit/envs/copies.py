@@ -14,10 +14,14 @@ def cache() -> Any:
     return eqx.field(default=None, init=False, repr=False, metadata={"cache": True})
 
 
+def caches(module: eqx.Module) -> list[str]:
+    """The names of the fields that were declared with `cache`."""
+    return [field.name for field in dataclasses.fields(module) if field.metadata.get("cache")]
+
+
 def with_fields(module: _Module, **values: Any) -> _Module:
     """A copy with these values, which are not checked. Any other cache is emptied."""
-    caches = {f.name: None for f in dataclasses.fields(module) if f.metadata.get("cache")}
     changed = copy.copy(module)
-    for name, value in (caches | values).items():
+    for name, value in (dict.fromkeys(caches(module)) | values).items():
         object.__setattr__(changed, name, value)
     return changed

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.envs.copies import with_fields
+from jaxbandit.envs.copies import caches, with_fields
 from jaxbandit.envs.safe.base import SafeEnvironment
 from jaxbandit.envs.wrapper import Wrapper, innermost, units_of
 from jaxbandit.fields import NumberRule, Numeric, number
@@ -71,8 +71,8 @@ class Drifting(Wrapper):
                 raise ValueError(f"to moves env to what it refuses, {where}: {error}") from None
 
     def prepared(self) -> Environment:
-        # The optimum moves too, so there is nothing to keep.
-        return self
+        # The optimum of round 0 serves the facts, if a move is sure to forget it.
+        return super().prepared() if caches(innermost(self)) else self
 
     def in_round(self, t: Array) -> Environment:
         return self._at(t).in_round(t)

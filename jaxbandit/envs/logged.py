@@ -31,7 +31,7 @@ class ArmNumbers(eqx.Module):
     numbers: Numeric
 
     def __repr__(self) -> str:
-        return f"<{np.shape(self.numbers)[-1]:,} arms>"
+        return f"<array of shape {np.shape(self.numbers)}>"
 
 
 class Logged(Wrapper):

@@ -7,6 +7,7 @@ import equinox as eqx
 from jax import Array
 
 from jaxbandit.envs.safe.base import SafeEnvironment
+from jaxbandit.envs.safe.linear import SafeLinear
 from jaxbandit.protocol import Action, Context, Draws, Environment, Noise, Outcome, Problem, State
 from jaxbandit.units import Units
 
@@ -31,6 +32,11 @@ class Wrapper(Environment):
     def units(self) -> Units:
         """The units in which agents were told the facts."""
         return units_of(self.env)
+
+    @property
+    def standard(self) -> SafeLinear:
+        """`standard` of the safe environment inside, without what the wrappers change."""
+        return innermost(self).standard  # type: ignore[attr-defined]
 
     def problem(self, horizon: Any) -> Problem:
         return self.env.problem(horizon)

@@ -152,6 +152,6 @@ def _flatten(tree: Any) -> tuple[list[np.ndarray], Any]:
 
 
 def _kind(value: Any) -> str:
-    if value is None:
-        return "None"
+    if value is None or isinstance(value, str):
+        return str(value)
     return f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__

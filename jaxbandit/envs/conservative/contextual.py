@@ -44,6 +44,7 @@ class ConservativeContextual(ConservativeEnvironment):
         reward_range: Public bounds (low, high) on the means.
         labels: A distinct name for each arm, for results and plots.
         distribution, assumed_noise: See `ConservativeArms`. There is no "bernoulli" here.
+        assumed_norm_bound: As in `ConservativeLinear`. It takes the place of `norm_bound`.
 
     >>> ConservativeContextual([np.eye(2), -np.eye(2)], [[1, 0], [0, 1]], baseline=[0, 0]).gap
     0.5
@@ -57,6 +58,7 @@ class ConservativeContextual(ConservativeEnvironment):
     labels: Any = eqx.field(default=None, static=True, kw_only=True, converter=as_labels)
     distribution: Distribution = distributions.field("gaussian", optional=True)
     assumed_noise: Numeric = number(None, at_least=0)
+    assumed_norm_bound: Numeric = number(None, above=0)
 
     def validate(self) -> None:
         offered = self.actions.offered
@@ -107,7 +109,9 @@ class ConservativeContextual(ConservativeEnvironment):
             noise=first_given(self.assumed_noise, self.noise),
             bounded=False,
             actions=self.actions,
-            norm_bound=first_given(self.norm_bound, self.actions.dimension**0.5),
+            norm_bound=first_given(
+                self.assumed_norm_bound, self.norm_bound, self.actions.dimension**0.5
+            ),
             feature_bound=feature_bound(self.actions),
         )
 

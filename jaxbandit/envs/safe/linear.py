@@ -152,7 +152,8 @@ class SafeLinear(SafeEnvironment):
         """The mean reward and cost of the user's feature vectors, in NumPy if all is known."""
         known = all(isinstance(x, np.ndarray) for x in (features, self.theta, self.gamma))
         product: Any = np.matmul if known else matmul
-        reward, cost = product(features, self.theta), product(features, self.gamma.T)
+        pair = (self.gamma, features) if features.ndim == 1 else (features, self.gamma.T)
+        reward, cost = product(features, self.theta), product(*pair)
         if self.nonlinear is None:
             return reward, cost
         more_reward, more_cost = assumptions.terms_at(self.nonlinear, features)
