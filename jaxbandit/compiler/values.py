@@ -284,25 +284,14 @@ def loop(
 
     The body calls `leave_unless(condition)` once, and the loop ends there when it fails.
     """
-    entry, head, latch, done = (code.name() for _ in range(4))
+    done = code.name()
 
     def leave_unless(condition: Value) -> None:
         stay = code.name()
         code.statement(f"br {as_bit(any_lane(condition))}, label %{stay}, label %{done}")
         code.statement(f"{stay}:")
 
-    with code.nested(trips, may_skip) as scope:
-        state = [Value(f"%{code.name()}", v.dtype, v.varying, scope) for v in start]
-        after = [
-            widen(new, old.varying)
-            for new, old in zip(body(state, leave_unless), state, strict=True)
-        ]
-    joins = [
-        f"{value.text} = phi {value.type} [{first.text}, %{entry}], [{later.text}, %{latch}]"
-        for value, first, later in zip(state, start, after, strict=True)
-    ]
-    code.current.lines += [f"br label %{entry}", f"{entry}:", f"br label %{head}", f"{head}:"]
-    code.current.lines += [*joins, *schedule(scope.lines), f"br label %{latch}", f"{latch}:"]
+    state, _, head, _ = _passes(code, start, lambda now: body(now, leave_unless), trips, may_skip)
     code.current.lines += [f"br label %{head}", f"{done}:"]
     return [dataclasses.replace(value, scope=code.current) for value in state]
 
@@ -314,10 +303,42 @@ def counted_loop(
     start: Sequence[Value],
     body: Callable[[Value, list[Value]], Sequence[Value]],
 ) -> list[Value]:
-    """`for i in range(0, stop, step): state = body(i, state)`."""
+    """`for i in range(0, stop, step): state = body(i, state)`, where `step` divides a `stop` > 0.
 
-    def one_pass(state: list[Value], leave_unless: Callable[[Value], None]) -> list[Value]:
-        leave_unless(compare("ne", state[0], stop))
-        return [state[0] + step, *body(state[0], state[1:])]
+    It tests at its end, with one branch: a short body would otherwise be half overhead.
+    """
 
-    return loop(code, [constant(code, 0, I64), *start], one_pass, stop / step, may_skip=False)[1:]
+    def one_pass(state: list[Value]) -> list[Value]:
+        after = body(state[0], state[1:])
+        return [state[0] + step, *after]
+
+    counted = [constant(code, 0, I64), *start]
+    state, after, head, latch = _passes(code, counted, one_pass, stop / step, may_skip=False)
+    more, done, lines = code.name(), code.name(), code.current.lines
+    lines += [f"%{more} = icmp ne {after[0]}, {stop}"]
+    lines += [f"br i1 %{more}, label %{head}, label %{done}", f"{done}:"]
+    results = [Value(f"%{code.name()}", v.dtype, v.varying, code.current) for v in state[1:]]
+    for result, last in zip(results, after[1:], strict=True):
+        lines.append(f"{result.text} = phi {result.type} [{last.text}, %{latch}]")
+    return results
+
+
+def _passes(
+    code: Code,
+    start: Sequence[Value],
+    body: Callable[[list[Value]], Sequence[Value]],
+    trips: float,
+    may_skip: bool,
+) -> tuple[list[Value], list[Value], str, str]:
+    """Write a loop up to its branch back: the state before and after a pass, and both labels."""
+    entry, head, latch = (code.name() for _ in range(3))
+    with code.nested(trips, may_skip) as scope:
+        state = [Value(f"%{code.name()}", v.dtype, v.varying, scope) for v in start]
+        after = [widen(new, old.varying) for new, old in zip(body(state), state, strict=True)]
+    joins = [
+        f"{value.text} = phi {value.type} [{first.text}, %{entry}], [{later.text}, %{latch}]"
+        for value, first, later in zip(state, start, after, strict=True)
+    ]
+    code.current.lines += [f"br label %{entry}", f"{entry}:", f"br label %{head}", f"{head}:"]
+    code.current.lines += [*joins, *schedule(scope.lines), f"br label %{latch}", f"{latch}:"]
+    return state, after, head, latch

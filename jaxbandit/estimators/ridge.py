@@ -167,7 +167,7 @@ class Ridge(Estimator):
         if isinstance(problem, SafeProblem) and self.learn_costs:
             if jnp.ndim(problem.cost_noise):
                 cost_width = jnp.stack([width(noise) for noise in problem.cost_noise])
-            elif problem.cost_noise is not problem.noise:
+            elif not problem.has_one_noise:
                 cost_width = width(problem.cost_noise)
         return Belief.of(features, prediction.mean[0], cost, reward_width, cost_width)
 

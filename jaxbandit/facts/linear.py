@@ -44,6 +44,11 @@ class SafeProblem(LinearProblem):
         return self.threshold.shape
 
     @property
+    def has_one_noise(self) -> bool:
+        """Whether the costs were given no noise scale of their own, so that one width serves."""
+        return self.cost_noise is self.noise
+
+    @property
     def least_threshold(self) -> Array:
         """The smallest threshold, which is the one that an exploration bonus must allow for."""
         return jnp.min(self.threshold) if self.threshold.ndim else self.threshold

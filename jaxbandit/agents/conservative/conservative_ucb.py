@@ -1,5 +1,6 @@
 """Conservative UCB: UCB, with a guard that reads UCB's own intervals."""
 
+import dataclasses
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -48,7 +49,8 @@ class ConservativeUCB(Reduction):
 
     def guard(self, problem: ConservativeProblem) -> BudgetGuard:
         credit = Credit(problem) if self.known_baseline else IntervalCredit(problem)
-        return BudgetGuard(problem, (_LearnersIntervals(problem, self.delta),), credit)
+        bound = _LearnersIntervals(problem, self.delta, self.known_baseline)
+        return BudgetGuard(problem, (bound,), credit)
 
 
 class _TwoSidedUCB(UCB):
@@ -56,12 +58,16 @@ class _TwoSidedUCB(UCB):
         return ArmMeans.empty(problem, self.known_baseline)
 
 
+@dataclasses.dataclass(frozen=True)
 class _LearnersIntervals(LowerBound):
+    known_baseline: bool
+
     def empty(self) -> None:
         return None
 
     def total(self, state: None, proposal: Proposal) -> tuple[Array, None]:
-        return pulls_at_lower_ends(self.problem, proposal.learner.means, proposal.action), None
+        means, arm = proposal.learner.means, proposal.action
+        return pulls_at_lower_ends(self.problem, means, arm, not self.known_baseline), None
 
     def update(self, state: None, action: Array, feedback: Any, explored: Array) -> None:
         return None

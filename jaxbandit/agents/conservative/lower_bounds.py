@@ -84,12 +84,15 @@ class ArmsBound(LowerBound):
 
 
 @may_fuse
-def pulls_at_lower_ends(problem: ArmsProblem, means: ArmMeans, arm: Array) -> Array:
+def pulls_at_lower_ends(
+    problem: ArmsProblem, means: ArmMeans, arm: Array, has_baseline_pulls: bool = False
+) -> Array:
     """sum N_i L_i + L_arm, where N counts the exploratory pulls of this run."""
     pulls = means.pulls
     if (rows := problem.offline_rows) is not None:
         pulls -= jnp.zeros_like(pulls).at[rows.actions].add(rows.used.astype(pulls.dtype))
-    pulls = jnp.where(problem.is_baseline(jnp.arange(problem.arms)), 0, pulls)
+    if has_baseline_pulls or rows is not None:
+        pulls = jnp.where(problem.is_baseline(jnp.arange(problem.arms)), 0, pulls)
     return jnp.sum(pulls.astype(means.lower.dtype) * means.lower) + take(means.lower, arm)
 
 

@@ -30,4 +30,6 @@ class LCLUCB(SafeAgent):
     def index(self, problem: SafeProblem, belief: Belief, now: Round) -> Array:
         default = 2 + 2 * problem.reward_bound / problem.least_threshold
         kappa = default if self.kappa is None else self.kappa
+        if problem.has_one_noise:
+            return belief.reward + kappa * belief.width
         return belief.reward + belief.width + (kappa - 1) * belief.widest_cost_width

@@ -29,6 +29,6 @@ class SafeLTS(ThompsonAgent, SafeAgent):
         if self.inflation is not None:
             return self.inflation
         caution = 2 * problem.feature_bound / problem.safe_radius
-        if problem.cost_noise is not problem.noise:
+        if not problem.has_one_noise:
             caution *= estimate.radius(jnp.max(problem.cost_noise)) / estimate.radius()
         return 1 + caution
