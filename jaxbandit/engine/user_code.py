@@ -209,6 +209,8 @@ def _fingerprint(job: Job) -> Fingerprint:
         carry, step = trial.play_round(job, carry, trial.round_inputs(job)(job.horizon))
         return carry, requirements, step, trial.record(job, carry, step)
 
+    # A run may ask for other trajectories when it resumes.
+    job = job._replace(storage=dataclasses.replace(job.storage, trajectory=False))
     jaxpr, results = jax.make_jaxpr(first_round, return_shape=True)(job)
     names = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(results)]
     return Fingerprint(jaxpr, names)

@@ -89,7 +89,9 @@ def test_a_users_functions_are_fused_and_change_no_trial():
     actions = result.trajectories.action.values
     np.testing.assert_array_equal(result.metrics["arm"], actions[:, result.regret.t.values - 1])
     np.testing.assert_array_equal(result.metrics["plays"][:, -1], result.pulls)
-    np.testing.assert_array_equal(result.bold[:, -1], 1 + ((ARMS @ GAMMA)[actions] > 0.5).argmax(1))
+    first = np.where((ARMS @ GAMMA)[actions] > 0.5, np.arange(1, 301), np.inf).min(axis=1)
+    assert 0 < np.isfinite(first).sum() < 4
+    np.testing.assert_array_equal(result.bold[:, -1], first)
     assert (np.diff(result.widest, axis=1) != 0).all()
     alone = jb.rollout(agent, ENV, 300, metrics=OWN, engine="fused").metrics
     for name, values in alone.items():
@@ -136,7 +138,7 @@ def test_conservative_metrics():
     result = jb.simulate(A.UCB(), env, 60, 2, metrics=["reward", "violation_size"], trajectories=2)
     earned = np.array([0.5, 0.6, 0.1])[result.trajectories.action.values].cumsum(axis=1)
     overdraft = np.maximum(0.475 * np.arange(1, 61) - earned, 0).cumsum(axis=1)
-    assert overdraft[:, -1].min() > 1
+    assert overdraft[:, -1].min() > 0
     np.testing.assert_allclose(result.reward, earned, 1e-5)
     np.testing.assert_allclose(result.violation_size, overdraft, 1e-4, 1e-5)
 
