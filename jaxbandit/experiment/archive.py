@@ -17,6 +17,7 @@ import numpy as np
 from jaxbandit.experiment import trees
 from jaxbandit.experiment.arrays import Labels, coordinate
 from jaxbandit.experiment.draft import Draft, replacing, signals_held
+from jaxbandit.experiment.format_1.names import renamed
 from jaxbandit.experiment.memory import require_memory
 
 FORMAT_VERSION = 2
@@ -32,6 +33,22 @@ class Group(NamedTuple):
     dimensions: Callable[[trees.Path], tuple[str, ...]] = lambda path: ()
     """The names of the leading axes of the array at a path."""
     attributes: Mapping[str, str] = {}
+
+
+class Contents(NamedTuple):
+    """What `read` found in a file."""
+
+    path: Path
+    kind: str
+    version: int
+    groups: dict[str, Any]
+    """The tree of each group."""
+
+    def require(self, kind: str) -> "Contents":
+        """These contents, or a ValueError if the file is of another kind."""
+        if self.kind != kind:
+            raise ValueError(f"{self.path} is not a {kind} but a {self.kind}.")
+        return self
 
 
 def file_path(name: str, given: Any) -> Path:
@@ -57,30 +74,31 @@ def write(path: Path, kind: str, groups: dict[str, Group]) -> None:
         draft.write(_seal(draft, size))
 
 
-def read(path: Path, kind: str) -> dict[str, Any]:
-    """The tree of each group. Raises a ValueError if the file is not a sound one of `kind`."""
+def read(path: Path) -> Contents:
+    """What `write` was given. Raises a ValueError if the file is not sound."""
     size = path.stat().st_size
     require_memory(size, str(path), "Open it lazily with xarray.open_datatree.")
     # HDF5 can loop for ever on one flipped bit, so it sees no file that has not been checked.
     with path.open("rb") as raw:
         if _seal(raw, size - len(_SEAL % 0)) != raw.read():
             raise ValueError(
-                f"{path} is damaged, or is not a {kind}: its checksum is wrong or missing."
+                f"{path} is damaged, or is not a jaxbandit file: its checksum is wrong or missing."
             )
         with h5netcdf.File(raw, "r") as file:
-            return _read_groups(file, path, kind)
+            return _read_groups(file, path)
 
 
-def _read_groups(file: Any, path: Path, kind: str) -> dict[str, Any]:
-    if (found := file.attrs["format"]) != kind:
-        raise ValueError(f"{path} is not a {kind} but a {found}.")
+def _read_groups(file: Any, path: Path) -> Contents:
     if (version := file.attrs["format_version"]) > FORMAT_VERSION:
         raise ValueError(
             f"{path} has format version {version}, and this jaxbandit reads up to "
             f"{FORMAT_VERSION}. Upgrade jaxbandit."
         )
-    contents = json.loads(file.attrs["manifest"]).items()
-    return {name: trees.decode(data, partial(_get, file[name])) for name, data in contents}
+    groups = {
+        name: trees.decode(data, partial(_get, file[name]), renamed if version == 1 else None)
+        for name, data in json.loads(file.attrs["manifest"]).items()
+    }
+    return Contents(path, file.attrs["format"], int(version), groups)
 
 
 def _seal(file: BinaryIO, size: int) -> bytes:

@@ -39,6 +39,23 @@ class AgentArrays:
     trajectories: dict[str, np.ndarray]
     engine: str
     engine_reason: str
+    reached: np.ndarray | None = None
+    """In an unfinished run, the round of each trial's last record, or 0. Later values are NaN."""
+
+    @property
+    def last_records(self) -> np.ndarray:
+        """`reached`, also where the run is finished."""
+        return np.full(self.failed.shape, self.t[-1]) if self.reached is None else self.reached
+
+    @property
+    def furthest(self) -> int:
+        """The last checkpoint that any trial has reached, or 0."""
+        return int(self.t[-1] if self.reached is None else self.reached.max())
+
+    @property
+    def finished(self) -> bool:
+        """Whether every trial has reached the last checkpoint."""
+        return self.reached is None or bool(self.reached.min() == self.t[-1])
 
     @property
     def trials(self) -> int:
@@ -84,15 +101,20 @@ class AgentArrays:
 
     def select(self, name: str, wanted: Any) -> "AgentArrays":
         """Keep one label of an axis, which drops the axis, or a list of them."""
-        labels, axis = self.axes[name], list(self.axes).index(name)
-        axes, rows = dict(self.axes), locate(name, labels, wanted)
-        if isinstance(rows, list):
-            axes[name] = tuple(labels[row] for row in rows)
-        else:
+        return self.take(name, locate(name, self.axes[name], wanted))
+
+    def take(self, name: str, rows: int | list[int]) -> "AgentArrays":
+        """As `select`, by position. A list can also pick among the trials, as "trial"."""
+        axes, axis = dict(self.axes), [*self.axes, "trial"].index(name)
+        if not isinstance(rows, list):
             del axes[name]
+        elif name in axes:
+            axes[name] = tuple(axes[name][row] for row in rows)
         names = "regret", "violations", "failed", "pulls", "metrics", "states", "trajectories"
         index = (*[slice(None)] * axis, rows)
-        arrays = {k: jax.tree.map(lambda x: x[index], getattr(self, k)) for k in names}
+        arrays = {
+            k: jax.tree.map(lambda x: x[index], getattr(self, k)) for k in (*names, "reached")
+        }
         tuned = tuple(k for k in self.tuned if k in axes)
         return dataclasses.replace(self, axes=axes, tuned=tuned, **arrays)
 

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from jaxbandit.engine.reads import text_of, without_addresses
+from jaxbandit.experiment.scalars import imported_class
 from jaxbandit.experiment.variants import Variants
 
 _LISTED = 64
@@ -39,7 +40,9 @@ def describe(value: Any) -> Any:
     if isinstance(value, type):
         return _named("class", value)
     if dataclasses.is_dataclass(value):
-        fields = {f.name: describe(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        # A field that `__init__` does not take is a cache, which follows from the others.
+        given = [field.name for field in dataclasses.fields(value) if field.init]
+        fields = {name: describe(getattr(value, name)) for name in given}
         return _named("class", type(value)) | {"fields": fields}
     if isinstance(value, Mapping):
         return {str(describe(key)): describe(item) for key, item in value.items()}
@@ -78,12 +81,38 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **found}
 
 
+def other_run(theirs: dict[str, Any], ours: dict[str, Any]) -> str | None:
+    """Why a file with the configuration `theirs` is not of the run `ours`, or None if it is.
+
+    The engine and the libraries may differ. An argument that the file lacks was added later, and
+    agrees if it is empty, zero or None.
+    """
+    names = [name for name in ours | theirs if name not in ("engine", "versions")]
+    unused = [name for name in names if name not in theirs and not ours[name]]
+    theirs, ours = (
+        {name: config.get(name) for name in names if name not in unused}
+        for config in map(comparable, (theirs, ours))
+    )
+    # Another NumPy may round a computed field differently.
+    return difference(theirs, ours, rounding=1e-12)
+
+
+def other_versions(theirs: dict[str, Any], ours: dict[str, Any]) -> str | None:
+    """The first library whose version differs between two configurations, in words, or None."""
+    both = [name for name in ours["versions"] if name in theirs["versions"]]
+    theirs, ours = ({name: x["versions"][name] for name in both} for x in (theirs, ours))
+    return difference(theirs, ours, "versions")
+
+
 def difference(theirs: Any, ours: Any, path: str = "", rounding: float = 0) -> str | None:
     """Where two descriptions first differ, in words, or None if they do not.
 
-    Floats may differ by the share `rounding`, as those that another NumPy computed do.
+    Floats may differ by the share `rounding`, as those that another NumPy computed do. A field that
+    `theirs` lacks was added to the class later, and stands at its default.
     """
     if isinstance(theirs, dict) and isinstance(ours, dict):
+        if all("class" in x and "fields" in x for x in (theirs, ours)):
+            theirs = theirs | {"fields": _with_defaults(theirs["fields"], ours)}
         if list(theirs) != list(ours):
             return f"{path} has {list(theirs)} there and {list(ours)} here"
         inside = {key: path if key == "fields" else f"{path}.{key}".lstrip(".") for key in ours}
@@ -104,6 +133,30 @@ def difference(theirs: Any, ours: Any, path: str = "", rounding: float = 0) -> s
         if repr(theirs) == repr(ours)
         else f"{path} is {theirs!r:.80} there and {ours!r:.80} here"
     )
+
+
+def _with_defaults(saved: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+    """The `saved` fields in the order of `ours`, with the default for each that they lack."""
+    kind = imported_class(f"{ours['module']}:{ours['class']}")
+    declared = getattr(kind, "__dataclass_fields__", {})
+    found = {
+        name: saved[name] if name in saved else _default(declared.get(name))
+        for name in ours["fields"]
+    }
+    return found | {name: value for name, value in saved.items() if name not in found}
+
+
+def _default(field: dataclasses.Field[Any] | None) -> Any:
+    """The description of a field's default. It is None if there is none, or the class is local."""
+    if field is None:
+        return None
+    value = field.default
+    if field.default_factory is not dataclasses.MISSING:
+        value = field.default_factory()
+    if value is None or value is dataclasses.MISSING:
+        return None
+    rule = field.metadata.get("rule")
+    return describe(rule.cast(field.name, value) if rule else value)
 
 
 def _close(theirs: Any, ours: Any, rounding: float) -> bool:

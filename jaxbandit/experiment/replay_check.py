@@ -1,7 +1,7 @@
-"""Noticing an edit of users' code since release 0.1.0 wrote a checkpoint.
+"""Noticing an edit of users' code since a checkpoint whose hash of that code is of no use.
 
-That release kept one hash of the users' code and its own, which no later one can compute. So a few
-trials are played again instead.
+Another version of JAX or of jaxbandit traces the same code differently. So a few trials are played
+again instead.
 """
 
 from typing import Any
@@ -18,18 +18,31 @@ _ROUNDS = 10_000
 
 
 def plays_alike(runner: Runner, part: dict[str, Any]) -> bool:
-    """Whether most of a few trials reach the early regrets that `part` of the file has for them."""
+    """Whether most of a few trials reach the early records that `part` of the file has for them."""
     played = runner.lanes.horizon if part["first"] else part["done"]
     if played == 0:
         return True
+    # Later lanes may be in a chunk that has not come as far.
+    count = min(part["first"] or part["size"], len(runner.share))
+    rows = np.linspace(0, count - 1, min(count, _TRIALS), dtype=int)
     ends = runner.t[runner.t <= min(played, max(runner.t[0], _ROUNDS))][:_CHECKPOINTS]
     if len(ends):
-        saved = part["totals"][0][:_TRIALS, : len(ends)]
+        records = part["totals"][: len(jax.tree.leaves(runner.kept.record))]
+        saved = [values[rows, : len(ends)] for values in records]
     else:
         carry = jax.tree.unflatten(jax.tree.structure(runner.shapes.carry), part["carry"])
-        ends, saved = np.array([played]), carry.regret.value[:_TRIALS, None]
-    rows = np.minimum(runner.share.start + np.arange(len(saved)), runner.lanes.count - 1)
-    batch = runner.lanes.batch(rows)
-    engine = select("scan" if part["engine"] == "scan" else "fused", batch, ends[-1]).engine
-    regret = engine.advance(batch, engine.start(batch), 0, ends)[1].regret
-    return bool(np.isclose(regret, saved, rtol=1e-4, equal_nan=True).all(axis=1).mean() > 0.5)
+        ends, saved = np.array([played]), [carry.regret.value[rows, None]]
+    batch = runner.lanes.batch(np.minimum(runner.share.start + rows, runner.lanes.count - 1))
+    name = "scan" if part["engine"] == "scan" else "auto"
+    engine = select(name, batch, int(ends[-1]), kernels_only=True).engine
+    again = jax.tree.leaves(engine.advance(batch, engine.start(batch), 0, ends)[1])
+    agree = [_agree(ours, theirs) for ours, theirs in zip(again, saved, strict=False)]
+    return bool(np.all(agree, axis=0).mean() > 0.5)
+
+
+def _agree(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """For each trial, whether two curves are equal but for rounding."""
+    ours, theirs = (np.asarray(x, complex).reshape(len(x), -1) for x in (ours, theirs))
+    # A curve that passes through zero is only as precise there as its larger values.
+    scale = np.max(abs(theirs), axis=1, keepdims=True, initial=0, where=np.isfinite(theirs))
+    return np.isclose(ours, theirs, rtol=1e-4, atol=1e-6 * scale, equal_nan=True).all(axis=1)

@@ -108,6 +108,20 @@ class Result:
         """Why the step was not fused or a GPU was not used, or else "". A dict if `named`."""
         return self._each(lambda run: run.engine_reason)
 
+    @property
+    def finished(self) -> bool:
+        """False if this was loaded from a checkpoint, and some trial has not reached the horizon.
+
+        What a trial has not reached is NaN. Tables and plots then use, for each cell, the trials
+        that are furthest, and say which round that is.
+        """
+        return all(run.finished for run in self.runs.values())
+
+    @functools.cached_property
+    def reached(self) -> "xr.DataArray":
+        """The round of each trial's last record: the horizon, unless the result is unfinished."""
+        return self._join(lambda run: run.label("reached", run.last_records), missing=0)
+
     def summary(self, level: float = 0.95, by_instance: bool = False) -> "pd.DataFrame":
         """A row for each agent and cell, at the horizon.
 
@@ -222,6 +236,15 @@ class Result:
             f"Result of {run.trials:,} trials{instances}, horizon {run.t[-1]:,} "
             f"(seed {self.config['seed']}, {self.config['dtype']}, {engines} engine)"
         ]
+        if not self.finished:
+            reached = [x.last_records for x in self.runs.values()]
+            percent = (
+                100 * sum(x.sum() for x in reached) // (sum(x.size for x in reached) * run.t[-1])
+            )
+            lines.append(
+                f"Unfinished: {percent}% of the rounds are recorded. Each row is at its round t, "
+                "over the trials that have reached it."
+            )
         reasons = dict.fromkeys(run.engine_reason for run in self.runs.values())
         lines += [f"Engine: {reason}" for reason in reasons if reason]
         if failed := sum(run.failed.sum() for run in self.runs.values()):
@@ -266,7 +289,11 @@ class Result:
 
 
 def load(path: str | os.PathLike[str]) -> Result:
-    """Read what `Result.save` wrote. It unpickles nothing, and imports none of the run's code."""
+    """Read what `Result.save` wrote, or the result so far from the `resume` file of a run.
+
+    It unpickles nothing, and imports none of the run's code. For a run on several hosts, give the
+    path that `resume` had to join all of their files. See `Result.finished`.
+    """
     from jaxbandit.experiment import storage
 
     return Result(*storage.read(path))

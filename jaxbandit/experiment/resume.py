@@ -8,13 +8,17 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandit.engine.trial import has_failed
 from jaxbandit.engine.user_code import digest_of
-from jaxbandit.experiment import archive, released
-from jaxbandit.experiment.config import comparable, difference
+from jaxbandit.experiment import archive
+from jaxbandit.experiment.config import comparable, other_run, other_versions
+from jaxbandit.experiment.format_1 import checkpoints
+from jaxbandit.experiment.outline import outlines
+from jaxbandit.experiment.replay_check import plays_alike
 from jaxbandit.experiment.runner import Position, Runner
 from jaxbandit.experiment.trees import dotted
 
-_KIND = "jaxbandit checkpoint"
+KIND = "jaxbandit checkpoint"
 _CURE = "It was left untouched. Give resume another path, or delete the file to start afresh."
 # Writing takes at most a twentieth of the time, however large the file grows.
 _RUN_PER_WRITE = 20
@@ -23,11 +27,14 @@ _RUN_PER_WRITE = 20
 class Checkpoint:
     """Keeps the runners' progress in a file. Used as a context, it also writes on the way out."""
 
-    def __init__(self, given: Any, seconds: float, config: Any, runners: list[Runner]) -> None:
+    def __init__(
+        self, given: Any, seconds: float, config: Any, named: bool, runners: list[Runner]
+    ) -> None:
         self.path: Path = archive.file_path("resume", given)
         if (hosts := jax.process_count()) > 1:
             self.path = self.path.with_name(f"{self.path.name}.{jax.process_index()}-of-{hosts}")
-        self._seconds, self._config, self._runners = seconds, comparable(config), runners
+        self._seconds, self._config, self._runners = seconds, config, runners
+        self._named, self._outlines = named, outlines(runners)
         # The library's own agents have no hash, so their runs outlive an upgrade.
         self._code = [digest_of(runner.lanes.version) for runner in runners]
         self._saved = self._read() if self.path.exists() else None
@@ -47,10 +54,9 @@ class Checkpoint:
                 target[: len(values)] = values
             structure = jax.tree.structure(runner.shapes.carry)
             carry = jax.tree.unflatten(structure, part["carry"]) if part["carry"] else None
-            runner.size, runner.position = (
-                part["size"],
-                Position(part["first"], part["done"], carry),
-            )
+            runner.position = Position(part["first"], part["done"], carry)
+            if part["done"]:
+                runner.size = part["size"]
         self._saved, self._written = None, self._steps()
 
     def write_if_due(self) -> None:
@@ -87,48 +93,59 @@ class Checkpoint:
         started, steps = time.monotonic(), self._steps()
         try:
             if steps != self._written:
-                parts = {f"agent_{n}": _progress(r) for n, r in enumerate(self._runners)}
-                trees = {"experiment": {"config": self._config, "code": self._code}, **parts}
-                archive.write(self.path, _KIND, {k: archive.Group(x) for k, x in trees.items()})
+                archive.write(self.path, KIND, self._groups())
                 self._written = steps
         finally:
             now = time.monotonic()
             self._due = now + max(self._seconds, _RUN_PER_WRITE * (now - started))
+
+    def _groups(self) -> dict[str, archive.Group]:
+        overview = {"config": comparable(self._config), "code": self._code, "named": self._named}
+        overview["agents"] = list(self._config["agents"])
+        overview["host"] = jax.process_index(), jax.process_count()
+        groups = {"experiment": archive.Group(overview)}
+        for n, (runner, outline) in enumerate(zip(self._runners, self._outlines, strict=True)):
+            groups[f"agent_{n}"] = archive.Group(_progress(runner) | {"outline": outline})
+        return groups
 
     def _steps(self) -> list[int]:
         return [runner.steps_done for runner in self._runners]
 
     def _read(self) -> list[Any]:
         try:
-            groups = archive.read(self.path, _KIND)
+            file = archive.read(self.path).require(KIND)
         except ValueError as error:
             raise ValueError(f"Cannot resume: {error} {_CURE}") from error
-        overview, parts = groups.pop("experiment"), list(groups.values())
-        theirs, ours = comparable(overview["config"]), self._config
-        reason = difference(theirs | {"versions": None}, ours | {"versions": None}, rounding=1e-12)
-        if reason is None and (reason := self._change(overview, parts)):
-            upgrade = difference(theirs["versions"], ours["versions"], "versions")
-            reason += f", or the libraries have ({upgrade})" if upgrade else ""
-        if reason is not None:
+        overview, *parts = file.groups.values()
+        reason = other_run(overview["config"], self._config)
+        if reason is None and file.version == 1:
+            parts = list(map(checkpoints.for_resuming, parts, self._runners))
+        if reason := reason or self._change(overview, parts):
             raise ValueError(f"Cannot resume: {self.path} is of another run: {reason}. {_CURE}")
         return parts
 
     def _change(self, overview: dict[str, Any], parts: list[Any]) -> str | None:
         """What keeps a file with the same configuration from being continued, if anything does."""
+        upgrade = other_versions(overview["config"], self._config)
         edited = "the code of an agent or of the env has changed"
-        if overview.get("code", self._code) != self._code:
+        either = f", or the libraries have ({upgrade})" if upgrade else ""
+        # Hashes can be compared only where the same libraries traced the code. Format 1 has none.
+        hashes = overview.get("code")
+        if hashes and hashes != self._code and not upgrade:
             return edited
         if not all(map(_fits, parts, self._runners)):
-            return "the layout of an agent's or of the env's state has changed"
-        for runner, part, code in zip(self._runners, parts, self._code, strict=True):
-            if code and "code" not in overview and not released.plays_alike(runner, part):
-                return edited
+            return f"the layout of an agent's or of the env's state has changed{either}"
+        saved = hashes or [None] * len(parts)
+        for runner, part, theirs, ours in zip(self._runners, parts, saved, self._code, strict=True):
+            if theirs != ours and not plays_alike(runner, part):
+                return edited + either
         return None
 
 
 def _progress(runner: Runner) -> dict[str, Any]:
     first, done, carry = runner.position
     begun = first + runner.size if done else first
+    carry = jax.tree.map(np.asarray, carry) if done else None
     return {
         "engine": runner.engine.name,
         "reason": runner.reason,
@@ -136,9 +153,19 @@ def _progress(runner: Runner) -> dict[str, Any]:
         "first": first,
         "done": done,
         "names": _names(runner),
-        "carry": [np.asarray(leaf) for leaf in jax.tree.leaves(carry if done else None)],
+        "carry": jax.tree.leaves(carry),
         "totals": [values[:begun] for values in jax.tree.leaves(runner.totals)],
+        # These two are for `load`, which has no runner.
+        "layout": _layout(runner),
+        "failing": None if carry is None else has_failed(carry),
     }
+
+
+def _layout(runner: Runner) -> dict[str, Any]:
+    """The totals by name, with each array's position in their list in its place."""
+    leaves, structure = jax.tree.flatten(runner.kept)
+    positions = jax.tree.unflatten(structure, range(len(leaves)))._asdict()
+    return positions.pop("record")._asdict() | positions
 
 
 def _names(runner: Runner) -> list[str]:

@@ -11,10 +11,11 @@ from jaxbandit.engine.precision import precision
 from jaxbandit.engine.select import ENGINES
 from jaxbandit.engine.user_code import traced_as
 from jaxbandit.experiment import arguments, hosts
-from jaxbandit.experiment.assemble import ambiguous_names, assemble
+from jaxbandit.experiment.assemble import assemble
 from jaxbandit.experiment.config import describe, describe_variants, versions
 from jaxbandit.experiment.lanes import Lanes
 from jaxbandit.experiment.memory import bytes_of, require_memory
+from jaxbandit.experiment.outline import outlines
 from jaxbandit.experiment.progress import Progress
 from jaxbandit.experiment.result import Result
 from jaxbandit.experiment.runner import Runner
@@ -66,7 +67,8 @@ def simulate(
         trajectories: Keep every round of this many trials, or of the trials in a list.
         keep_states: Whether to keep each trial's final agent state.
         resume: A file that keeps the run's progress. After an interruption, the same call
-            continues from it and gives the result of an unbroken run.
+            continues from it and gives the result of an unbroken run. `load` reads the result
+            so far from it.
         save_every: The seconds between writes of that file. Ctrl-C also writes it.
         progress: Whether a run of more than two seconds shows a bar.
 
@@ -80,6 +82,7 @@ def simulate(
     seed, engine = arguments.seed_number(seed), choose("engine", engine, ENGINES)
     t = recorded_rounds(checkpoints, spacing, horizon)
     traced, metrics = arguments.traced_trials(trajectories, trials), by_name(metrics)
+    named = isinstance(agent, Mapping)
     with precision(dtype), contextlib.ExitStack() as stack:
         config = {
             "agents": {name: describe_variants(variants) for name, variants in agents.items()},
@@ -109,7 +112,7 @@ def simulate(
             from jaxbandit.experiment.resume import Checkpoint
 
             seconds = float(_SECONDS.cast("save_every", save_every))
-            checkpoint = Checkpoint(resume, seconds, config, runners)
+            checkpoint = Checkpoint(resume, seconds, config, named, runners)
         _prepare(runners, tracers, engine, checkpoint)
         steps = sum(len(r.share) * horizon for r in runners) + sum(x.steps for x in tracers)
         bar = Progress(steps, sum(r.steps_done for r in runners), progress)
@@ -120,10 +123,12 @@ def simulate(
                     bar.advance(played)
                     if checkpoint:
                         checkpoint.write_if_due()
-        runs, ambiguous = {}, ambiguous_names(runners)
-        for name, runner, tracer in zip(agents, runners, tracers, strict=True):
-            runs[name] = assemble(name, runner, tracer, ambiguous, bar)
-    return Result(runs, isinstance(agent, Mapping), config)
+        runs = {}
+        for name, runner, tracer, outline in zip(
+            agents, runners, tracers, outlines(runners), strict=True
+        ):
+            runs[name] = assemble(name, runner, tracer, outline, bar)
+    return Result(runs, named, config)
 
 
 def _require_room(runners: list[Runner], tracers: list[Tracer], working: int = 0) -> None:
@@ -145,7 +150,7 @@ def _prepare(runners: list[Runner], tracers: list[Tracer], engine: str, checkpoi
     """Settle every agent's engine and check its requirements, before any plays a round."""
     begun = checkpoint and checkpoint.engines()
     for n, runner in enumerate(runners):
-        if begun:
+        if begun and engine == "auto":
             runner.follow(begun[n][0], begun[n][1], asked=engine)
         else:
             runner.choose_engine(engine)

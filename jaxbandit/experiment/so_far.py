@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxbandit.experiment import archive
 from jaxbandit.experiment.arrays import AgentArrays
-from jaxbandit.experiment.config import difference, distinct
+from jaxbandit.experiment.config import distinct, other_run
 from jaxbandit.experiment.format_1 import checkpoints
 from jaxbandit.experiment.memory import require_memory
 from jaxbandit.experiment.resume import KIND
@@ -28,13 +28,14 @@ def hosts_files(path: Path) -> list[Path]:
     return sorted(found, key=_host_of)
 
 
-def read(files: dict[Path, archive.Contents]) -> tuple[dict[Any, AgentArrays], bool, Any]:
+def read(files: list[archive.Contents]) -> tuple[dict[Any, AgentArrays], bool, Any]:
     """The arguments of a `Result`, from the checkpoint of a run or those of some of its hosts."""
-    groups = {path: _current(path, contents) for path, contents in files.items()}
+    groups = {file.path: _current(file.require(KIND)) for file in files}
     (first, overview), *others = ((path, trees["experiment"]) for path, trees in groups.items())
     for path, other in others:
-        theirs, ours = (x["config"] | {"versions": None} for x in (other, overview))
-        if other["host"][1] != overview["host"][1] or difference(theirs, ours):
+        if other["host"][1] != overview["host"][1] or other_run(
+            other["config"], overview["config"]
+        ):
             raise ValueError(f"{first} and {path} are of different runs. Load or move one of them.")
     config, names = overview["config"], distinct(overview["agents"])
     runs = {
@@ -45,12 +46,11 @@ def read(files: dict[Path, archive.Contents]) -> tuple[dict[Any, AgentArrays], b
     return runs, overview["named"], config | {"agents": agents}
 
 
-def _current(path: Path, contents: archive.Contents) -> dict[str, Any]:
-    contents.require(KIND)
+def _current(contents: archive.Contents) -> dict[str, Any]:
     if contents.version > 1:
         return contents.groups
     groups = checkpoints.for_reading(contents.groups)
-    groups["experiment"]["host"] = _host_of(path)
+    groups["experiment"]["host"] = _host_of(contents.path)
     return groups
 
 

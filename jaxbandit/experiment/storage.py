@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandit.experiment import archive
+from jaxbandit.experiment import archive, resume, so_far
 from jaxbandit.experiment.arrays import AgentArrays
 from jaxbandit.experiment.config import distinct
 
@@ -22,8 +22,13 @@ def write(
 
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[Any, AgentArrays], bool, Any]:
-    """The arguments that `write` was given."""
-    groups = archive.read(archive.file_path("path", path), _KIND)
+    """The arguments that `write` was given, or those of a checkpoint's result so far."""
+    path = archive.file_path("path", path)
+    if of_hosts := so_far.hosts_files(path):
+        return so_far.read(list(map(archive.read, of_hosts)))
+    if (contents := archive.read(path)).kind == resume.KIND:
+        return so_far.read([contents])
+    groups = contents.require(_KIND).groups
     overview = groups["experiment"]
     runs = {
         name: AgentArrays(**groups[f"agent_{n}"])
@@ -42,6 +47,7 @@ def _group(name: Any, run: AgentArrays) -> archive.Group:
     dimensions = dict.fromkeys(["regret", "violations", "metrics"], (*lanes, "t")) | {
         "pulls": (*lanes, "arm"),
         "failed": lanes,
+        "reached": lanes,
         "states": lanes,
         "trajectories": (*run.axes, "traced_trial", "round"),
         "t": ("t",),

@@ -9,10 +9,12 @@ import pandas as pd
 
 from jaxbandit.experiment.arrays import AgentArrays, coordinate
 from jaxbandit.experiment.statistics import binomial_bound, estimate, growth_exponent
+from jaxbandit.experiment.unfinished import blocks, until
 from jaxbandit.fields import NumberRule
 
 Runs = dict[Hashable, AgentArrays]
 Columns = dict[str, Any]
+_COUNTS = "trials", "failed"
 
 
 def summary(runs: Runs, named: bool, level: float, by_instance: bool) -> pd.DataFrame:
@@ -44,16 +46,24 @@ def summary(runs: Runs, named: bool, level: float, by_instance: bool) -> pd.Data
 def growth(runs: Runs, named: bool, since: Any, level: float) -> pd.DataFrame:
     """See `Result.growth`."""
     t = next(iter(runs.values())).t
-    since = t[-1] / 10 if since is None else NumberRule().cast("since", since)
-    late = slice(t.searchsorted(since), None)
-    if len(t[late]) < 2:
+    given = None if since is None else NumberRule().cast("since", since)
+
+    def start(t: np.ndarray) -> float:
+        return t[-1] / 10 if given is None else float(given)
+
+    if (count := np.count_nonzero(t >= start(t))) < 2:
         raise ValueError(
-            f"A slope needs two checkpoints from round since={since:g} on, and there are "
-            f"{len(t[late])}. Lower since, or simulate with more checkpoints."
+            f"A slope needs two checkpoints from round since={start(t):g} on, and there are "
+            f"{count}. Lower since, or simulate with more checkpoints."
         )
 
     def columns(run: AgentArrays) -> Columns:
-        slope = growth_exponent(run.grouped(run.regret)[..., late], t[late])
+        # An unfinished cell may have too few checkpoints for a slope.
+        late = slice(run.t.searchsorted(start(run.t)), None)
+        if len(run.t[late]) < 2:
+            slope = estimate(run.grouped(np.full(run.failed.shape, np.nan)))
+        else:
+            slope = growth_exponent(run.grouped(run.regret)[..., late], run.t[late])
         low, high = slope.interval(level)
         return {
             "exponent": slope.mean,
@@ -69,6 +79,8 @@ def compare(first: AgentArrays, second: AgentArrays, name: str, level: float) ->
     """See `Result.compare`."""
     import xarray as xr
 
+    finished = first.finished and second.finished
+    first, second = (until(run, min(first.furthest, second.furthest)) for run in (first, second))
     finals = [
         run.label("final", values[..., -1])
         for run in (first, second)
@@ -97,6 +109,11 @@ def compare(first: AgentArrays, second: AgentArrays, name: str, level: float) ->
         "violation_share_first": (our_violations > 0).mean(axis=(1, 2)),
         "violation_share_second": (their_violations > 0).mean(axis=(1, 2)),
     }
+    if not finished:
+        # Violations are NaN only in rounds that a trial has not reached.
+        behind = np.isnan(our_violations + their_violations).any(axis=(1, 2))
+        columns = {k: np.where(behind, np.nan, values) for k, values in columns.items()}
+        columns = {"t": np.where(behind, 0, first.t[-1])} | columns
     return _frame(cells or {"agents": (name,)}, columns).set_index(list(cells) or "agents")
 
 
@@ -110,6 +127,10 @@ def best(runs: Runs, named: bool, violation_share: float, level: float) -> pd.Da
     rows, lacking, first = [], [], 0
     for name, run in runs.items():
         count = len(run.grouped(run.failed))
+        if not run.finished:
+            # A cell that is behind has had fewer rounds in which to gather regret.
+            own = slice(first, first + count)
+            scores[own][table["t"].to_numpy()[own] < run.furthest] = np.inf
         settings = np.prod([len(run.axes[axis]) for axis in run.tuned], dtype=int)
         # A column for each environment: tuning chooses among the agent's cells only.
         candidates = np.arange(first, first + count).reshape(settings, -1)
@@ -133,13 +154,17 @@ def tidy(runs: Runs, named: bool, final: bool) -> pd.DataFrame:
     """See `Result.to_pandas`."""
     when = slice(-1 if final else 0, None)
     frames = []
-    for name, run in runs.items():
+    for name, whole in runs.items():
+        run = until(whole, whole.furthest)
         curves = {"regret": run.regret, "violations": run.counted_violations}
         curves["failed"] = np.broadcast_to(run.failed[..., None], run.regret.shape)
         curves |= _scalar_metrics(run, taken=list(curves))
         axes = {"agent": (name,)} if named else {}
         axes |= run.axes | {"trial": np.arange(run.trials), "t": run.t[when]}  # type: ignore[arg-type]
-        frames.append(_frame(axes, {k: values[..., when].ravel() for k, values in curves.items()}))
+        frame = _frame(axes, {k: values[..., when].ravel() for k, values in curves.items()})
+        if run.reached is not None:
+            frame = frame[(run.t[when] <= run.reached[..., None]).ravel()]
+        frames.append(frame)
     table = pd.concat(frames, ignore_index=True)
     keys = _keys(runs, named, by_instance=True)
     return table[keys + [column for column in table if column not in keys]]
@@ -158,9 +183,21 @@ def _by_cell(
     runs: Runs, named: bool, columns: Callable[[AgentArrays], Columns], by_instance: bool = False
 ) -> pd.DataFrame:
     """Stack each agent's rows. An agent that did not sweep a field has NaN for its label."""
+    finished = all(run.finished for run in runs.values())
+
+    def so_far(block: AgentArrays) -> Columns:
+        found = columns(block)
+        if not block.furthest:
+            found = {k: np.zeros_like(x) if k in _COUNTS else x * np.nan for k, x in found.items()}
+        return {"t": block.furthest} | found
+
     frames = [
-        _frame({"agent": (name,), **run.cell_axes(by_instance)}, columns(run))
+        _frame(
+            {"agent": (name,), **block.cell_axes(by_instance)},
+            (columns if finished else so_far)(block),
+        )
         for name, run in runs.items()
+        for block in blocks(run, by_instance)
     ]
     keys = _keys(runs, named, by_instance) or ["agent"]
     table = pd.concat(frames, ignore_index=True).set_index(keys)

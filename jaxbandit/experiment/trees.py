@@ -2,7 +2,8 @@
 
 import collections
 import functools
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -11,6 +12,8 @@ import numpy as np
 from jaxbandit.experiment import scalars
 
 Path = tuple[str, ...]
+# From the name and the fields of a class in a file to those that it has now.
+Rename = Callable[[str, tuple[str, ...]], tuple[str, tuple[str, ...]]]
 
 
 def encode(tree: Any, put: Callable[[Path, np.ndarray], Any], path: Path = ()) -> Any:
@@ -41,24 +44,26 @@ def encode(tree: Any, put: Callable[[Path, np.ndarray], Any], path: Path = ()) -
     return {"$record": each(named.items()), "class": kind, "fields": list(named)}
 
 
-def decode(data: Any, get: Callable[[Any], np.ndarray]) -> Any:
+def decode(data: Any, get: Callable[[Any], np.ndarray], rename: Rename | None = None) -> Any:
     """The tree that `encode` was given. Classes other than named tuples become named tuples."""
+    inside = functools.partial(decode, get=get, rename=rename)
     if isinstance(data, list):
-        return [decode(item, get) for item in data]
+        return list(map(inside, data))
     if not isinstance(data, dict):
         return data
     if "$array" in data:
         return get(data["$array"])
     if "$scalar" in data:
-        return scalars.put_together(data["kind"], decode(data["$scalar"], get))
+        return scalars.put_together(data["kind"], inside(data["$scalar"]))
     if "$tuple" in data:
-        return tuple(decode(data["$tuple"], get))
+        return tuple(inside(data["$tuple"]))
     if "$dict" in data:
-        return dict(zip(decode(data["keys"], get), decode(data["$dict"], get), strict=True))
+        return dict(zip(inside(data["keys"]), inside(data["$dict"]), strict=True))
     if "$record" in data:
-        kind = _record_class(data["class"], tuple(data["fields"]))
-        return tuple.__new__(kind, decode(data["$record"], get))
-    return {key: decode(item, get) for key, item in data.items()}
+        named = data["class"], tuple(data["fields"])
+        kind, fields = rename(*named) if rename else named
+        return _record(kind, fields, inside(data["$record"]))
+    return {key: inside(item) for key, item in data.items()}
 
 
 def dotted(keys: Any) -> str:
@@ -66,11 +71,26 @@ def dotted(keys: Any) -> str:
     return jax.tree_util.keystr(keys, simple=True, separator=".")
 
 
-def _record_class(kind: str, fields: tuple[str, ...]) -> Any:
-    known, name = scalars.imported_class(kind), kind.partition(":")[2]
-    if known and getattr(known, "_fields", None) == fields and issubclass(known, tuple):
-        return known
-    return _stand_in(name if name.isidentifier() else "Record", fields)
+def _record(kind: str, fields: tuple[str, ...], values: list[Any]) -> Any:
+    """The class itself if it is imported, and has at most gained last fields with defaults."""
+    for known in _classes_called(kind):
+        own, defaults = getattr(known, "_fields", None), getattr(known, "_field_defaults", {})
+        if issubclass(known, tuple) and own is not None and own[: len(fields)] == fields:
+            gained = own[len(fields) :]
+            if all(name in defaults for name in gained):
+                return tuple.__new__(known, [*values, *(defaults[name] for name in gained)])
+    name = kind.partition(":")[2]
+    return _stand_in(name if name.isidentifier() else "Record", fields)._make(values)
+
+
+def _classes_called(kind: str) -> Iterator[type]:
+    """The imported classes that "module:name" may mean. This package's own may have moved."""
+    module, _, name = kind.partition(":")
+    if found := scalars.imported_class(kind):
+        yield found
+    if module.startswith("jaxbandit."):
+        ours = [other for other in list(sys.modules) if other.startswith("jaxbandit.")]
+        yield from filter(None, (scalars.imported_class(f"{other}:{name}") for other in ours))
 
 
 @functools.lru_cache(maxsize=256)

@@ -6,6 +6,7 @@ A run plays its trials in order, whatever their outcomes, so those that are ahea
 import dataclasses
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -23,7 +24,7 @@ def until(run: AgentArrays, last: int) -> AgentArrays:
     curves = jax.tree.map(lambda values: values[early], curves)
     reached = None if run.reached is None else np.minimum(run.reached, last)
     # The pulls and the states are those at the horizon.
-    late = {"pulls": None, "states": None, "traced": (), "trajectories": {}}
+    late: dict[str, Any] = {"pulls": None, "states": None, "traced": (), "trajectories": {}}
     return dataclasses.replace(run, t=run.t[:count], reached=reached, **curves, **late)
 
 

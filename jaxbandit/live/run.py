@@ -176,20 +176,29 @@ class Run:
     def restore(self, path: str | os.PathLike[str]) -> "Run":
         """Continue from a file that a run with the same agent, problem and seed saved."""
         from jaxbandit.experiment import archive
+        from jaxbandit.experiment.format_1.live import upgrade
 
-        saved = archive.read(path := archive.file_path("path", path), _KIND)
+        file = archive.read(archive.file_path("path", path)).require(_KIND)
+        if file.version == 1:
+            upgrade(file.groups, self.problem, self.state)
+        progress, pending = file.groups["progress"], file.groups["pending"]
         # The problem's numbers may have been computed in float32.
-        found = difference(saved["config"], self._config(), rounding=1e-6)
-        (own, layout), progress = jax.tree.flatten(self.state), saved["progress"]
+        found = difference(file.groups["config"], self._config(), rounding=1e-6)
+        own, layout = jax.tree.flatten(self.state)
         if [(x.shape, x.dtype) for x in progress["state"]] != [(x.shape, x.dtype) for x in own]:
             found = found or "the agent's state has another layout"
         if found:
-            raise ValueError(f"{path} belongs to another run: {found}. Start the run as before.")
-        pending = saved["pending"]
-        self._pending = pending and pending._replace(
-            state=jax.tree.unflatten(layout, pending.state)
-        )
-        self.state = jax.tree.unflatten(layout, progress["state"])
+            raise ValueError(
+                f"{file.path} belongs to another run: {found}. Start the run as before."
+            )
+        if pending:
+            context, action, leaves = pending
+            if not isinstance(action, np.ndarray):
+                # A file cannot rebuild every class of action, but the agent can show its own.
+                like = self._choose(context).action
+                action = jax.tree.unflatten(jax.tree.structure(like), jax.tree.leaves(action))
+            pending = Pending(context, action, jax.tree.unflatten(layout, leaves))
+        self.state, self._pending = jax.tree.unflatten(layout, progress["state"]), pending
         self.rounds, self.pulls = progress["rounds"], progress["pulls"]
         return self
 

@@ -40,7 +40,7 @@ def regret(
     all_series, ax = begin(result, ax)
     for series in all_series:
         _mean_curve(ax, series, series.run.regret, band, level)
-    t = all_series[0].run.t
+    t = max((series.run.t for series in all_series), key=len)
     for n, (label, bound) in enumerate((bounds or {}).items()):
         values = np.broadcast_to(bound(t.astype(float)), t.shape)
         dashes = 0, (1, 1.5, *[5, 1.5] * n)

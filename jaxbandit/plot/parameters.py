@@ -114,7 +114,9 @@ def heatmap(
     value = choose("value", value, table.columns)
 
     def laid_out(column: str) -> np.ndarray:
-        values = table[column].to_numpy(float).reshape([len(run.axes[name]) for name in swept])
+        # In an unfinished result, the cells that are behind stay blank.
+        values = np.where(table.get("t", run.furthest) == run.furthest, table[column], np.nan)
+        values = values.reshape([len(run.axes[name]) for name in swept])
         return values.T if x == swept[0] else values
 
     ax, values = style.axes(ax), laid_out(value)
@@ -122,10 +124,12 @@ def heatmap(
     image = ax.imshow(values, "viridis", norm, origin="lower", aspect="auto", interpolation="none")
     size = ax.xaxis.label.get_fontsize()
     bar = ax.figure.colorbar(image, ax=ax)
-    bar.set_label("Final regret" if value == "regret" else style.text(value), fontsize=size)
+    title = "Final regret" if value == "regret" else style.text(value)
+    so_far = f", to round {run.furthest:,}" if run.furthest < run.t[-1] else ""
+    bar.set_label(title + so_far, fontsize=size)
     bar.ax.tick_params(labelsize=size, which="both")
     style.shorten_numbers(bar.ax.yaxis)
-    rows, columns = np.nonzero(laid_out("violation_share"))
+    rows, columns = np.nonzero(laid_out("violation_share") > 0)
     if len(rows):
         label = f"some trials {unsafe(bool(run.failed.any()))}"
         ax.plot(columns, rows, label=label, ms=np.clip(130 / max(values.shape), 3, 7), **_CROSS)

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxbandit.experiment.arrays import AgentArrays
 from jaxbandit.experiment.result import Result
+from jaxbandit.experiment.unfinished import blocks
 from jaxbandit.plot.style import COLORS, DASHES, Axes, OptionalAxes, axes, text
 
 MOST_SERIES = len(COLORS) * len(DASHES)
@@ -16,6 +17,15 @@ class Series(NamedTuple):
 
     name: str
     run: AgentArrays
+
+    @classmethod
+    def so_far(cls, name: str, run: AgentArrays) -> "Series":
+        """The series of the trials that are furthest. Its name says what is missing."""
+        part = max(blocks(run), key=lambda block: (block.furthest, block.failed.size))
+        notes = [f"to round {part.furthest:,}"] * int(part.furthest < run.t[-1])
+        if part.failed.size < run.failed.size:
+            notes.append(f"{part.failed.size:,} of {run.failed.size:,} trials")
+        return cls(", ".join([name, *notes]), part)
 
     @property
     def label(self) -> str:
@@ -72,5 +82,8 @@ def _split(result: Result, keep: str | None) -> list[Series]:
         for axis, label in cell.items():
             words.append(f"{text(axis)}={text(label)}")
             run = run.select(axis, label)
-        series.append(Series(", ".join(words), run))
+        if run.furthest:
+            series.append(Series.so_far(", ".join(words), run))
+    if not series:
+        raise ValueError("result has nothing to draw: no trial has reached a checkpoint yet.")
     return series

@@ -15,10 +15,14 @@ _MOST_STEPS = 2000
 
 def pulls(result: Result, *, ax: OptionalAxes = None, level: float = 0.95) -> Axes:
     """The share of rounds in which each arm was played, with its interval at `level`."""
-    arms = next(iter(checked(result).runs.values())).arms
+    done = [run for run in checked(result).runs.values() if run.furthest == run.t[-1]]
+    if not done:
+        raise ValueError("result has no pulls yet, because no trial has reached the horizon.")
+    arms = done[0].arms
     if arms is None:
         raise ValueError("result has no pulls, because its env has no fixed finite set of arms.")
     all_series, ax = begin(result, ax)
+    all_series = [series for series in all_series if series.run.pulls is not None]
     width, x = 0.8 / len(all_series), np.arange(len(arms))
     for n, series in enumerate(all_series):
         run, look = series.run, style.next_look(ax)

@@ -21,7 +21,7 @@ from jaxbandit.engine.fused import FusedEngine
 from jaxbandit.engine.select import select
 from jaxbandit.experiment.runner import Runner
 from tests.compiler.simulator import REAL_CARD, simulated_card
-from tests.experiment.process import SteadyPace, toy_run
+from tests.experiment.process import SteadyPace, stopped_after, toy_run
 from tests.experiment.toys import assert_same
 from tests.replay import batch_of
 from tests.test_reference_agreement import off_axis
@@ -210,6 +210,23 @@ def test_ctrl_c_during_a_launch_is_resumed_with_or_without_the_card(
         result = run(resume=tmp_path / "run.nc")
     assert result.engine == "fused" and played[0] == 160
     assert_equals_cpu(result, unbroken)
+
+
+def test_a_run_moves_to_the_card_and_says_what_to_do_when_it_is_gone(card, monkeypatch, tmp_path):
+    def run(engine, resume=tmp_path / "run.nc"):
+        return jb.simulate(AGENT, ENV, 300, 40, engine=engine, resume=resume)
+
+    # The kernel's proof makes calls of its own.
+    unbroken = run("cuda", resume=None)
+    for name in ("fused", "cuda"):
+        with stopped_after(calls=3):
+            run(name)
+    so_far = jb.load(tmp_path / "run.nc")
+    assert so_far.engine == "cuda" and (so_far.reached == 120).all()
+    monkeypatch.setattr(gpus, "find", gpus.Gpus)
+    with pytest.raises(ValueError, match=r"needs an NVIDIA GPU.*Use engine='auto'"):
+        run("cuda")
+    assert_equals_cpu(run("auto"), unbroken)
 
 
 def test_a_step_that_only_the_cpu_can_fuse_stays_there(slow_cpu):

@@ -1,5 +1,7 @@
 """Runs that tests start as processes of their own: `python -m tests.experiment.process ...`."""
 
+import contextlib
+import itertools
 import multiprocessing
 import os
 import signal
@@ -29,6 +31,22 @@ class SteadyPace(Pace):
         pass
 
 
+@contextlib.contextmanager
+def stopped_after(calls):
+    """Ctrl-C ends the run inside after this many calls, of 20 rounds each."""
+    advance, count = Engine.advance, itertools.count()
+
+    def advance_or_stop(*given):
+        if next(count) == calls:
+            raise KeyboardInterrupt
+        return advance(*given)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Engine, "advance", advance_or_stop)
+        patch.setattr(Runner, "pace", SteadyPace(rounds=20))
+        yield
+
+
 def start(*arguments, **environment):
     command = [sys.executable, "-m", "tests.experiment.process", *map(str, arguments)]
     environment = os.environ | {"JAX_PLATFORMS": "cpu"} | environment
@@ -49,9 +67,9 @@ def toy_run(**options):
     return jb.simulate(agents, envs, 200, 3, **{"engine": "fused", "trajectories": 1} | options)
 
 
-def linear_run():
+def linear_run(**options):
     agents = jb.grid(jb.agents.NCSLUCB(), iota=[0.1, 0.3])
-    return jb.simulate(agents, jb.instances.two_axes(), 300, 5, engine="scan")
+    return jb.simulate(agents, jb.instances.two_axes(), 300, 5, engine="scan", **options)
 
 
 def killed(path):
@@ -67,9 +85,11 @@ def killed(path):
     toy_run(resume=path, save_every=0)
 
 
-def devices(path):
+def devices(path, progress):
     assert jax.local_device_count() == 4
     linear_run().save(path)
+    with stopped_after(calls=5):
+        linear_run(resume=progress)
 
 
 def host(folder, port, number):

@@ -101,12 +101,77 @@ def test_a_change_in_users_code_is_noticed(tmp_path, monkeypatch):
         run()
 
 
+def interrupted(steps, run):
+    """Start `run`, and stop it in its fifth call."""
+    steps.interrupt, steps.calls = True, 0
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    steps.interrupt = False
+    steps.clear()
+
+
+@pytest.mark.parametrize("checkpoints", [1, 10], ids=["before any record", "after some"])
+def test_after_an_upgrade_users_code_is_judged_by_its_play(
+    checkpoints, tmp_path, steps, monkeypatch
+):
+    def run(shape, **options):
+        options = {"resume": tmp_path / "run.nc", "checkpoints": checkpoints} | options
+        return jb.simulate(Shaped(Push(), lambda force: shape(force)), Wall(), 200, 3, **options)
+
+    # The second traces differently from the first, as the same code does on another JAX.
+    first, alike, edited = lambda x: 2 * x, lambda x: x + x, lambda x: 2.1 * x
+    interrupted(steps, lambda: run(first))
+    with pytest.raises(ValueError, match=r"the env has changed\. It was left untouched"):
+        run(alike)
+    monkeypatch.setattr(jb, "__version__", "99.0")
+    with pytest.raises(ValueError, match=r"has changed, or the libraries have .*'99.0' here"):
+        run(edited)
+    steps.clear()
+    resumed = run(alike)
+    assert sum(steps) == 3 * 200, "80 rounds to check, and the 120 that were left"
+    assert_same(resumed, run(first, resume=None))
+
+
+def test_after_an_upgrade_an_edited_metric_is_noticed(tmp_path, monkeypatch):
+    def run():
+        metrics = {"gain": lambda played: GAIN * played.state.last}
+        return jb.simulate(Push(), Wall(), 10, metrics=metrics, resume=tmp_path / "run.nc")
+
+    run()
+    monkeypatch.setattr(jb, "__version__", "99.0")
+    monkeypatch.setitem(globals(), "GAIN", 3.0)
+    with pytest.raises(ValueError, match="has changed, or the libraries have"):
+        run()
+
+
+@pytest.mark.parametrize(("first", "then"), [("fused", "scan"), ("scan", "fused")])
+def test_a_run_goes_on_with_another_engine_and_other_trajectories(first, then, tmp_path, steps):
+    def run(engine, **options):
+        return jb.simulate(Push(follow=0.5), Wall(), 200, 3, engine=engine, **options)
+
+    interrupted(steps, lambda: run(first, resume=tmp_path / "run.nc"))
+    resumed = run(then, resume=tmp_path / "run.nc", trajectories=1)
+    assert sum(steps) == 3 * 120 + 200
+    assert_same(resumed, run(then, trajectories=1), tolerance=1e-4)
+
+
+def test_a_field_that_the_file_lacks_must_be_at_its_default(tmp_path):
+    def run(**fields):
+        return jb.simulate(Push(**fields), Wall(), 10, resume=path)
+
+    path = tmp_path / "run.nc"
+    first, saved = run(), archive.read(path).groups
+    del saved["experiment"]["config"]["agents"]["Push"]["fields"]["force"]
+    archive.write(path, resume.KIND, {k: archive.Group(tree) for k, tree in saved.items()})
+    assert_same(run(), first)
+    with pytest.raises(ValueError, match=r"force is 1\.0 there and 2\.0 here"):
+        run(force=2)
+
+
 def test_a_damaged_or_foreign_file_is_refused_and_left_untouched(tmp_path):
     path = tmp_path / "run.nc"
     result = jb.simulate(Push(), Wall(), 10, resume=path)
     sound, regret = path.read_bytes(), result.regret.values.tobytes()
-    with pytest.raises(ValueError, match="not a jaxbandit result but a jaxbandit checkpoint"):
-        jb.load(path)
     result.save(path)
     for contents, reason in [
         (path.read_bytes(), "but a jaxbandit result"),
@@ -168,7 +233,7 @@ def test_the_librarys_own_agents_resume_on_other_code_but_not_another_layout(tmp
     first = run()
     monkeypatch.setattr(trial, "play_round", lambda job, c, x: play(job, c, x._replace(t=x.t + 0)))
     assert_same(run(), first)
-    saved = archive.read(path, resume._KIND)
+    saved = archive.read(path).groups
     part = saved["agent_0"]
     for change in (
         {"names": part["names"][::-1]},
@@ -176,7 +241,7 @@ def test_the_librarys_own_agents_resume_on_other_code_but_not_another_layout(tmp
         {"totals": [values.astype(np.float64) for values in part["totals"]]},
     ):
         trees = saved | {"agent_0": part | change}
-        archive.write(path, resume._KIND, {k: archive.Group(tree) for k, tree in trees.items()})
+        archive.write(path, resume.KIND, {k: archive.Group(tree) for k, tree in trees.items()})
         with pytest.raises(ValueError, match=r"layout of .* has changed.* left untouched"):
             run()
 

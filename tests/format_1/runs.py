@@ -102,7 +102,9 @@ INTERRUPTED_LATE = {
     "safe_action": lambda: {"agent": A.NCSLUCB(), "env": _safe_env(safe_action=ARMS[0])},
     "instances": lambda: {
         "agent": jb.grid(A.UCB(), delta=[0.01, 0.5]),
-        "env": jb.across({"low": jb.instances.five_arms(noise=0.1), "high": jb.instances.five_arms()}),
+        "env": jb.across(
+            {"low": jb.instances.five_arms(noise=0.1), "high": jb.instances.five_arms()}
+        ),
         "keep_states": False,
     },
 }

@@ -91,8 +91,9 @@ def _arm_labels(env: dict[str, Any], count: int) -> Labels:
     actions = fields.get("actions")
     of_actions = actions.get("fields", {}) if isinstance(actions, dict) else {}
     labels = fields.get("labels") or of_actions.get("labels")
-    known = isinstance(labels, list) and len(labels) == count
-    return tuple(map(_label, labels)) if known else tuple(range(count))
+    if isinstance(labels, list) and len(labels) == count:
+        return tuple(map(_label, labels))
+    return tuple(range(count))
 
 
 def _axes(described: dict[str, Any]) -> list[Axis]:

@@ -83,7 +83,7 @@ _Released = _ConservativeUCB | _CLUCB | _CLUCB2
 
 
 def _reduction(
-    learner: State, rounds: Any, taught: Any, bound: State, explored: np.ndarray
+    learner: State, rounds: Any, taught: Any, bound: State, explored: Any
 ) -> ReductionState:
     rounds, taught = np.full_like(explored, rounds), np.full_like(explored, taught, bool)
     return ReductionState(learner, rounds, taught, Evidence((bound,), ExploredRounds(explored)))
