@@ -15,6 +15,7 @@ import jaxbandit as jb
 from benchmarks import measure, problems
 from benchmarks.sweep import Case, caller, textbook_rate
 from jaxbandit.machine import core_count
+from tests.references import values
 
 # With --cuda, the tests against NumPy play their rounds in the kernel.
 TESTS = [
@@ -34,8 +35,9 @@ def reference_values(shrink: int) -> Iterator[Row]:
         *("problem", "engine", "first call (s)", "warm (s)", "mean regret", "float64"),
         *("difference", "violations", "trials with the CPU's bits"),
     ]
-    for name, iota, expected in (("two_axes", 0.1, 18_900), ("twelve_arms", 0.030751, 129_278)):
-        agent, env = jb.agents.NCSLUCB(iota=iota), getattr(jb.instances, name)()
+    for name, instance in values.INSTANCES.items():
+        agent, env = jb.agents.NCSLUCB(iota=instance.iota), getattr(jb.instances, name)()
+        expected = values.read()[name]["NCS-LUCB"].mean
         results, trials = [], max(10_000 // shrink, 1)
 
         def run(agent=agent, env=env, trials=trials, results=results):

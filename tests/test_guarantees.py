@@ -5,41 +5,23 @@ import pytest
 from scipy import stats
 
 import jaxbandit as jb
+from tests.references import values
 
 NCS, LC = jb.agents.NCSLUCB, jb.agents.LCLUCB
 SMALL_LAMBDA = {"confidence": "tight", "regularization": 0.01**2 / 2}
-IOTA = {"two_axes": 0.1, "twelve_arms": 0.030751}
-# Float64 regret at T = 900,000 with a direct solve each round: (mean, deviation, trials).
-REFERENCE = [
-    ("LC-LUCB", lambda iota: LC(), (90_000.7, 0.1, 10), (233_562, 0.7, 10)),
-    ("NCS-LUCB", lambda iota: NCS(iota=iota), (18_900, 124, 200), (129_278, 172, 200)),
-    ("NCS-LUCB, nu = 1", lambda iota: NCS(nu=1), (90_326, 1, 10), (236_447, 2, 10)),
-    ("NCS-LUCB, growing nu", lambda iota: NCS(), (23_640, 125, 200), (147_298, 123, 10)),
-    (
-        "NCS-LUCB, tight",
-        lambda iota: NCS(iota=iota, confidence="tight"),
-        (322, 9, 100),
-        (2_741, 21, 100),
-    ),
-    (
-        "NCS-LUCB, tight, growing nu",
-        lambda iota: NCS(confidence="tight"),
-        (388, 10, 10),
-        (3_586, 25, 10),
-    ),
-    (
-        "NCS-LUCB, tight, lambda = 5e-5",
-        lambda iota: NCS(iota=iota, **SMALL_LAMBDA),
-        (60, 5, 20),
-        (938, 7, 20),
-    ),
-    (
-        "LC-LUCB, tight, lambda = 5e-5",
-        lambda iota: LC(**SMALL_LAMBDA),
-        (90_001, 0, 20),
-        (233_281, 0, 20),
-    ),
-]
+IOTA = {name: instance.iota for name, instance in values.INSTANCES.items()}
+# Float64 regret with a direct solve each round, by instance and agent.
+REFERENCE = values.read()
+AGENTS = {
+    "LC-LUCB": lambda iota: LC(),
+    "NCS-LUCB": lambda iota: NCS(iota=iota),
+    "NCS-LUCB, nu = 1": lambda iota: NCS(nu=1),
+    "NCS-LUCB, growing nu": lambda iota: NCS(),
+    "NCS-LUCB, tight": lambda iota: NCS(iota=iota, confidence="tight"),
+    "NCS-LUCB, tight, growing nu": lambda iota: NCS(confidence="tight"),
+    "NCS-LUCB, tight, lambda = 5e-5": lambda iota: NCS(iota=iota, **SMALL_LAMBDA),
+    "LC-LUCB, tight, lambda = 5e-5": lambda iota: LC(**SMALL_LAMBDA),
+}
 
 
 def final(values):
@@ -47,24 +29,43 @@ def final(values):
 
 
 @pytest.mark.parametrize("name", IOTA)
-@pytest.mark.parametrize("row", range(len(REFERENCE)))
-def test_mean_regret_at_the_papers_size(name, row):
-    _, build, *values = REFERENCE[row]
-    mean, deviation, count = values[list(IOTA).index(name)]
-    agent, trials = build(IOTA[name]), 128 if row == 1 else 32
-    result = jb.simulate(agent, getattr(jb.instances, name)(), 900_000, trials)
-    # Three standard errors of the difference, and the rounding of the reference.
-    allowed = 3 * deviation * np.sqrt(1 / count + 1 / trials) + 0.5
-    allowed = 0.002 * mean if agent.confidence == "paper" else allowed
-    # With a tiny penalty, lucky first draws lead LC-LUCB to the best arm in 0.7% of trials.
-    centre = np.median if deviation == 0 else np.mean
-    assert abs(centre(final(result.regret).astype(float)) - mean) <= allowed
+@pytest.mark.parametrize("label", AGENTS)
+def test_mean_regret_at_the_papers_size(name, label):
+    expected = REFERENCE[name][label]
+    agent, trials = AGENTS[label](IOTA[name]), 128 if label == "NCS-LUCB" else 32
+    result = jb.simulate(agent, getattr(jb.instances, name)(), values.HORIZON, trials)
+    regret = final(result.regret).astype(float)
+    if agent.confidence == "paper":
+        assert regret.mean() == pytest.approx(expected.mean, rel=0.002)
+    elif isinstance(agent, LC):
+        # With a tiny penalty, lucky first draws lead LC-LUCB to the best arm in 0.7% of trials.
+        assert np.median(regret) == pytest.approx(expected.median, abs=0.5)
+    else:
+        # A 99.5% interval for the difference of the two means.
+        error = np.hypot(expected.error, expected.deviation / np.sqrt(trials))
+        assert regret.mean() == pytest.approx(expected.mean, abs=2.8 * error)
     assert final(result.violations).sum() == 0
 
 
 def test_float32_holds_for_fifty_million_rounds():
-    result = jb.simulate(NCS(iota=0.1), jb.instances.two_axes(), 5e7, 8)
-    assert final(result.regret).mean() == pytest.approx(29_095, rel=0.015)
+    result = jb.simulate(NCS(iota=0.1), jb.instances.two_axes(), values.LONG_HORIZON, 8)
+    expected = REFERENCE["two_axes"][values.LONG_RUN]
+    assert final(result.regret).mean() == pytest.approx(expected.mean, rel=0.014)
+
+
+def test_the_generators_two_loops_agree_with_each_other_and_with_the_package():
+    """The stored values take minutes to make, so the generator is checked on a short run."""
+    instance, random = values.INSTANCES["twelve_arms"], np.random.default_rng(0)
+    label, horizon = "NCS-LUCB, tight", 1000
+    game = values.Game(instance, values.rules(instance)[label][0], horizon)
+    result = jb.simulate(AGENTS[label](instance.iota), jb.instances.twelve_arms(), horizon, 1000)
+    for pulls in (
+        values.play(game, 100, horizon, random),
+        values.play_ahead(game, 100, horizon, random, ahead=8),
+    ):
+        found = game.value(pulls)
+        assert (pulls.sum(axis=1) == horizon).all() and found.violations == 0
+        assert final(result.regret).mean() == pytest.approx(found.mean, abs=3 * found.error)
 
 
 class Overconfident(NCS):

@@ -26,6 +26,13 @@ def loop_ahead(play: Play, inputs: Inputs, state: Progress, first: Array, last: 
 
 
 _advance = functools.partial(trial.advance, loop=loop_ahead)
+# JAX's settings that change a trace, or whether it is refused.
+_TRACE_SETTINGS = (
+    "enable_x64",
+    "threefry_partitionable",
+    "numpy_dtype_promotion",
+    "numpy_rank_promotion",
+)
 
 
 class Plan(NamedTuple):
@@ -44,7 +51,7 @@ def plan_for(
     function: Callable[..., Any], structure: Any, shapes: Sequence[Any], per_lane: Sequence[bool]
 ) -> Plan:
     """The plan for arguments of this structure, whose leaves have these (shape, dtype) pairs."""
-    settings = jax.config.jax_enable_x64, jax.config.jax_threefry_partitionable
+    settings = tuple(getattr(jax.config, f"jax_{name}") for name in _TRACE_SETTINGS)
     return _traced(function, structure, tuple(shapes), tuple(per_lane), settings)
 
 

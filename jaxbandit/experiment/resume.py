@@ -57,6 +57,9 @@ class Checkpoint:
             runner.position = Position(part["first"], part["done"], carry)
             if part["done"]:
                 runner.size = part["size"]
+            elif part["first"]:
+                # A larger chunk than before might be mostly padding.
+                runner.size = min(runner.size, part["size"])
         self._saved, self._written = None, self._steps()
 
     def write_if_due(self) -> None:

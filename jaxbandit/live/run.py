@@ -65,8 +65,6 @@ class Run:
         self.units = Units() if units is None else units
         if origin is not None:
             self.units = self.units._replace(origin=np.asarray(origin, float))
-        # Saved runs record the origin apart from the other units.
-        self._units, self._origin = self.units[:-1], self.units.origin
         require_xla()
         with precision(dtype):
             self.dtype = jax.dtypes.canonicalize_dtype(float).name
@@ -229,8 +227,11 @@ class Run:
         return Pending(context, action, state)
 
     def _config(self) -> dict[str, Any]:
-        names = "agent", "problem", "seed", "dtype", "labels", "_units", "_origin"
-        return {name.lstrip("_"): describe(getattr(self, name)) for name in names}
+        names = "agent", "problem", "seed", "dtype", "labels"
+        units = self.units._asdict()
+        origin = units.pop("origin")
+        given = {name: getattr(self, name) for name in names}
+        return describe(given | {"units": list(units.values()), "origin": origin})
 
 
 def _labels(problem: Problem, given: Any) -> tuple[Hashable, ...] | None:

@@ -294,6 +294,8 @@ def eager_results(program):
         precision(program.dtype),
         jax.default_device(jax.devices("cpu")[0]),
         jax.disable_jit(),
+        # The programs mix dtypes, as users' do.
+        jax.numpy_dtype_promotion("standard"),
         # JAX 0.10 multiplies by the reciprocal of a divisor that it has to broadcast.
         mock.patch.object(lax.div_p, "impl", lambda *pair: divide(*jnp.broadcast_arrays(*pair))),
     ):
@@ -306,8 +308,10 @@ def eager_results(program):
 def compiled_results(program):
     values = [x[TRIALS] if own else x for x, own in program.arguments.values()]
     per_lane = [own for _, own in program.arguments.values()]
-    with precision(program.dtype):
-        return fused(program.function(jax.vmap), values, per_lane, TARGETS[program.target])
+    # Only the program may mix dtypes. The compiler's own JAX code must not.
+    function = jax.numpy_dtype_promotion("standard")(program.function(jax.vmap))
+    with precision(program.dtype), jax.numpy_dtype_promotion("strict"):
+        return fused(function, values, per_lane, TARGETS[program.target])
 
 
 def difference(got, want):

@@ -103,7 +103,7 @@ def test_a_loop_does_not_run_for_lanes_that_skip_it(target, own_step):
             return (state[0] < 10) & (state[2] < 10**9)
 
         def one_pass(state):
-            return state[0] + step, state[1] + 1, state[2] + (state[1] % 10**9 == 0)
+            return state[0] + step, state[1] + 1, state[2] + jnp.int32(state[1] % 10**9 == 0)
 
         return lax.while_loop(going, one_pass, (0, 1, 0))[1] - 1
 

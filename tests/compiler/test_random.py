@@ -24,9 +24,9 @@ DRAWS = {
         random.gamma(key, SHAPES),
         jnp.exp(jax.vmap(lambda key: random.loggamma(key, 0.5, (9,)))(random.split(key))),
     ),
-    "beta": lambda key, n: random.beta(key, SHAPES, 1.0 + n),
+    "beta": lambda key, n: random.beta(key, SHAPES, 1 + n.astype(float)),
     "dirichlet": lambda key, n: random.dirichlet(key, SHAPES),
-    "t": lambda key, n: random.t(key, 3.0 + n),
+    "t": lambda key, n: random.t(key, 3 + n.astype(float)),
     "binomial": lambda key, n: random.binomial(key, jnp.array([3, 40, 1000]) + n, 0.3),
     "choice": lambda key, n: (
         (random.choice(key, 5), random.choice(key, SHAPES, p=SHAPES[::-1] / SHAPES.sum())),

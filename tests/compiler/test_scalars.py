@@ -78,6 +78,7 @@ def test_integers_wrap_and_never_trap(dtype):
 
 
 def test_booleans():
+    @jax.numpy_dtype_promotion("standard")
     def function(a, b):
         return a & b, a | b, a ^ b, ~a, a == b, a < b, jnp.maximum(a, b), a * 1.5, a + 1
 

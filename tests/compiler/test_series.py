@@ -174,6 +174,7 @@ def test_powers_that_are_floats_are_exact(dtype):
 
 
 def test_powers_of_scalars_arrays_and_integers(dtype):
+    @jax.numpy_dtype_promotion("standard")
     def function(x, n):
         return (
             lax.pow(x, n),

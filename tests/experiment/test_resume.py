@@ -40,13 +40,13 @@ def steps(monkeypatch):
 
 
 def test_ctrl_c_loses_nothing(tmp_path, steps, monkeypatch):
-    unbroken, interruptions, result = toy_run(), 0, None
+    unbroken, traced, interruptions, result = toy_run(trajectories=0), toy_run(), 0, None
     steps.clear()
     steps.interrupt = True
     monkeypatch.setattr(Engine, "working_bytes", 4000)
-    while result is None:
+    while result is None and interruptions < 100:
         try:
-            result = toy_run(resume=tmp_path / "run.nc")
+            result = toy_run(resume=tmp_path / "run.nc", trajectories=0)
         except KeyboardInterrupt:
             interruptions += 1
             # As on another machine, whose memory would give other chunks.
@@ -54,15 +54,16 @@ def test_ctrl_c_loses_nothing(tmp_path, steps, monkeypatch):
     assert_same(result, unbroken)
     assert interruptions >= 3
     assert sum(steps) == 36 * 200
-    assert_same(toy_run(resume=tmp_path / "run.nc"), unbroken)
-    assert sum(steps) == 36 * 200
+    steps.interrupt = False
+    assert_same(toy_run(resume=tmp_path / "run.nc"), traced)
+    assert sum(steps) == (36 + 12) * 200, "only the trajectories are played again"
 
 
 def test_kill_9_loses_only_the_time_since_the_last_write(tmp_path, steps):
     assert process.finish(process.start("killed", tmp_path / "run.nc")) == [-signal.SIGKILL]
-    result = toy_run(resume=tmp_path / "run.nc")
+    result = toy_run(resume=tmp_path / "run.nc", trajectories=0)
     assert 0 < sum(steps) < 9 * 140
-    assert_same(result, toy_run())
+    assert_same(result, toy_run(trajectories=0))
 
 
 def scaled(factor):

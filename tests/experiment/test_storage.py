@@ -100,7 +100,7 @@ def test_damaged_foreign_and_newer_files_are_refused(result, tmp_path, monkeypat
     with pytest.raises(ValueError, match=r"format version 3.* Upgrade"):
         jb.load(path)
     xr.Dataset({"x": [1]}).to_netcdf(path, engine="h5netcdf")
-    with pytest.raises(ValueError, match="not a jaxbandit result"):
+    with pytest.raises(ValueError, match="not a jaxbandit file"):
         jb.load(path)
     with pytest.raises(FileNotFoundError):
         jb.load(tmp_path / "missing.nc")

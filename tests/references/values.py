@@ -1,6 +1,6 @@
 """Makes `values.json`, the float64 regrets that the tests and the benchmarks compare with.
 
-Run `python -m tests.references.values`, which takes about ten minutes of one core. It is plain
+Run `python -m tests.references.values`, which takes a few minutes of one core. It is plain
 NumPy, solves each regression directly in every round, and shares no code with the package.
 """
 
