@@ -1,5 +1,6 @@
 """Elementwise primitives agree with XLA, on corner cases and on random values."""
 
+import functools
 import itertools
 
 import jax
@@ -7,7 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.interpreters import ad
 
+from jaxbandit.compiler import interpreter
+from jaxbandit.compiler.arithmetic import ELEMENTWISE
+from jaxbandit.compiler.fma import fma
+from jaxbandit.compiler.rule import Rule
 from jaxbandit.engine.precision import precision
 from tests.compiler.compare import THREADS, assert_agrees
 
@@ -39,6 +45,51 @@ def pairs(values, dtype):
     return [
         np.array(column, dtype) for column in zip(*itertools.product(values, values), strict=True)
     ]
+
+
+# For the primitives that `lax` has under another name, or that take other arguments.
+CALLS = {
+    "add_any": lambda a, b: ad.add_jaxvals_p.bind(a, b),
+    "clamp": lambda a, b: lax.clamp(-0.5, a, b),
+    "select_n": lambda a, b: lax.select_n(a < b, a, b),
+    "fma": lambda a, b: fma(a, b, a),
+    "integer_pow": lambda a, b: a**3,
+    "convert_element_type": lambda a, b: a.astype("int32"),
+    "bitcast_convert_type": lambda a, b: a.view("int32"),
+    **dict(
+        zip(("and", "or", "xor"), (lax.bitwise_and, lax.bitwise_or, lax.bitwise_xor), strict=True)
+    ),
+    "not": lambda a, b: ~a,
+}
+ON_INTEGERS = (*BITWISE, "and", "or", "xor", "not", "population_count")
+
+
+def call(name, a, b):
+    if name in CALLS:
+        return CALLS[name](a, b)
+    return getattr(lax, name)(
+        *((a, b) if name in (*BINARY, *BITWISE, "atan2", "nextafter") else (a,))
+    )
+
+
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_every_rule_in_the_table_is_run_and_agrees(name, monkeypatch):
+    """A new rule is tested as soon as it is in the table, and fails here until it has a call."""
+    rule, used = interpreter.RULES[name], []
+
+    def bind(self, op):
+        used.append(self is rule)
+        return original(self, op)
+
+    original = Rule.bind
+    monkeypatch.setattr(Rule, "bind", bind)
+    if name in ON_INTEGERS:
+        values = pairs([-9, 0, 3, 12], "int32")
+    else:
+        values = pairs([-2.5, -0.25, 0.75, 1.5, 3.25, np.inf], "float32")
+    exact = name not in (*ROUNDED, "atan2")
+    assert_agrees(functools.partial(call, name), *values, rtol=0 if exact else 1e-6)
+    assert any(used), "the program never reached the rule"
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -12,7 +12,7 @@ import pytest
 import jaxbandit as jb
 from jaxbandit.compiler import cpu, interpreter
 from jaxbandit.compiler.rule import Rule
-from jaxbandit.engine import fused
+from jaxbandit.engine import estimates, fused, gpus
 from jaxbandit.engine.fused import FusedEngine
 from jaxbandit.engine.select import select
 from tests.replay import batch_of
@@ -76,6 +76,35 @@ def test_one_large_trial_gets_its_own_code_and_the_same_bits():
     assert select("auto", batch_of(agent, env, 1000), 1000).engine.target is cpu.ONE_LANE
     alone, together = (jb.simulate(agent, env, 1000, trials).states for trials in (1, 1000))
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b[:1]), alone, together)
+
+
+def test_beside_an_accelerator_auto_weighs_the_cpu_against_scan(monkeypatch):
+    def chosen(trials, **options):
+        batch = batch_of(jb.agents.NCSLUCB(iota=0.1), ENV, 900_000, trials=8)
+        return select("auto", batch, trials * 900_000, **options)
+
+    monkeypatch.setattr(estimates, "core_count", lambda: 2)
+    monkeypatch.setattr(gpus, "find", gpus.Gpus)
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    assert chosen(1_000_000).engine.name == "fused"
+    # As on a TPU, where there is no kernel.
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    few, many = chosen(10), chosen(1_000_000)
+    assert (few.engine.name, few.reason) == ("fused", "")
+    assert many.engine.name == "scan" and "scan should take" in many.reason
+    # A run that began on a kernel must keep its bits.
+    assert chosen(1_000_000, kernels_only=True).engine.name == "fused"
+
+
+def test_a_trace_serves_only_the_promotion_mode_that_made_it():
+    def plan():
+        shapes = [((), np.dtype(kind)) for kind in ("int32", "float32")]
+        return fused.plan_for(jnp.add, jax.tree.structure((0, 0)), shapes, [True, True])
+
+    with jax.numpy_dtype_promotion("standard"):
+        assert plan() is plan()
+    with jax.numpy_dtype_promotion("strict"), pytest.raises(ValueError, match="promotion"):
+        plan()
 
 
 class Spectral(jb.agents.LCLUCB):
