@@ -203,8 +203,6 @@ def _is_stale(array: np.ndarray) -> bool:
 
 def _fingerprint(job: Job) -> Fingerprint:
     """Of the first round, which covers methods, closures and globals."""
-    # A run may be resumed with other trajectories.
-    job = job._replace(storage=dataclasses.replace(job.storage, trajectory=False))
 
     def first_round(job: Job) -> Any:
         carry, requirements = trial.start(job)

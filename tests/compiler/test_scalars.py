@@ -15,7 +15,7 @@ from jaxbandit.compiler.arithmetic import ELEMENTWISE
 from jaxbandit.compiler.fma import fma
 from jaxbandit.compiler.rule import Rule
 from jaxbandit.engine.precision import precision
-from tests.compiler.compare import THREADS, assert_agrees
+from tests.compiler.compare import THREADS, assert_agrees, fused
 
 FLOATS = [
     0.0,
@@ -52,7 +52,6 @@ CALLS = {
     "add_any": lambda a, b: ad.add_jaxvals_p.bind(a, b),
     "clamp": lambda a, b: lax.clamp(-0.5, a, b),
     "select_n": lambda a, b: lax.select_n(a < b, a, b),
-    "fma": lambda a, b: fma(a, b, a),
     "integer_pow": lambda a, b: a**3,
     "convert_element_type": lambda a, b: a.astype("int32"),
     "bitcast_convert_type": lambda a, b: a.view("int32"),
@@ -72,7 +71,7 @@ def call(name, a, b):
     )
 
 
-@pytest.mark.parametrize("name", ELEMENTWISE)
+@pytest.mark.parametrize("name", [name for name in ELEMENTWISE if name != "fma"])
 def test_every_rule_in_the_table_is_run_and_agrees(name, monkeypatch):
     """A new rule is tested as soon as it is in the table, and fails here until it has a call."""
     rule, used = interpreter.RULES[name], []
@@ -90,6 +89,12 @@ def test_every_rule_in_the_table_is_run_and_agrees(name, monkeypatch):
     exact = name not in (*ROUNDED, "atan2")
     assert_agrees(functools.partial(call, name), *values, rtol=0 if exact else 1e-6)
     assert any(used), "the program never reached the rule"
+
+
+def test_fma_rounds_once():
+    """XLA has no such primitive. With two roundings this would be 0."""
+    x = np.float32([1 + 2**-12])
+    assert fused(lambda x: fma(x, x, -1 - 2**-11), [x])[0] == 2**-24
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

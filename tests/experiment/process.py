@@ -106,8 +106,10 @@ def host(folder, port, number):
     lanes, advance = [], Engine.advance
     Engine.advance = lambda *given: lanes.append(given[1].size) or advance(*given)
     _finish_unevenly(Path(folder), int(number))
-    toy_run(dtype="float64", resume=f"{folder}/progress.nc").save(f"{folder}/{number}.nc")
+    run = partial(toy_run, dtype="float64", resume=f"{folder}/progress.nc")
+    run(trajectories=0)
     assert set(lanes) == {14, 5}, "each host plays half of the 27 and the 9 lanes"
+    run().save(f"{folder}/{number}.nc")
     try:
         toy_run(seed=int(number))
     except ValueError as error:

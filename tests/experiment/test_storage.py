@@ -130,3 +130,20 @@ def test_format_version_1_still_opens():
     assert old.trajectories["action.force"].sel(agent="fixed").mean() == 3
     assert old.states["fixed"].seen["root"].tolist() == [[1, 1], [1, 1]]
     assert old.config["seed"] == 7
+
+
+def test_a_pending_action_keeps_a_class_that_no_file_can_rebuild(tmp_path):
+    class Shove(eqx.Module):
+        force: jax.Array
+
+    class Shoving(Push):
+        def act(self, problem, state, now):
+            return Shove(self.force * now.t.astype(float)), state
+
+    saved, restored = (jb.live.Run(Shoving(force=3), Wall().problem(10)) for _ in range(2))
+    saved.act()
+    saved.update(feedback={"signal": 1.0})
+    saved.act()
+    saved.save(tmp_path / "live.nc")
+    pending = restored.restore(tmp_path / "live.nc").pending
+    assert isinstance(pending, Shove) and pending.force == 6
