@@ -223,10 +223,11 @@ def test_a_run_moves_to_the_card_and_says_what_to_do_when_it_is_gone(card, monke
             run(name)
     so_far = jb.load(tmp_path / "run.nc")
     assert so_far.engine == "cuda" and (so_far.reached == 120).all()
-    monkeypatch.setattr(gpus, "find", gpus.Gpus)
-    with pytest.raises(ValueError, match=r"needs an NVIDIA GPU.*Use engine='auto'"):
-        run("cuda")
-    assert_equals_cpu(run("auto"), unbroken)
+    with monkeypatch.context() as patch:
+        patch.setattr(gpus, "find", gpus.Gpus)
+        with pytest.raises(ValueError, match=r"needs an NVIDIA GPU.*Use engine='auto'"):
+            run("cuda")
+        assert_equals_cpu(run("auto"), unbroken)
 
 
 def test_a_step_that_only_the_cpu_can_fuse_stays_there(slow_cpu):
