@@ -13,6 +13,7 @@ from jaxbandit.actions.base import is_below
 from jaxbandit.actions.supplied import Supplied
 from jaxbandit.actions.truth import Truth
 from jaxbandit.data import columns
+from jaxbandit.data.cases import Encoder
 from jaxbandit.data.features import (
     MOST_TERMS,
     balanced_length,
@@ -32,6 +33,7 @@ from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.names import find, spelling
 from jaxbandit.numerics import matmul, squared_norm, take
 from jaxbandit.protocol import Action, Draws, Feedback, Noise, Outcome
+from jaxbandit.units import Units
 
 
 class SafeReplay(InUserUnits):
@@ -45,6 +47,7 @@ class SafeReplay(InUserUnits):
     signals: Numeric = number(ndim=3)
     """The same, measured from what is known of the safe arm."""
     labels: tuple[Hashable, ...] = eqx.field(static=True, kw_only=True, converter=as_labels)
+    encoder: Encoder = eqx.field(static=True, kw_only=True, repr=False)
 
     def validate(self) -> None:
         super().validate()
@@ -61,13 +64,27 @@ class SafeReplay(InUserUnits):
     @property
     def standard(self) -> SafeLinear:
         """The fitted model, with a context for each row of the table."""
-        features = self.blocks[None, :, :, None] * (self._length * self.contexts)[:, None, None, :]
-        table = ContextTable(features.reshape(*features.shape[:2], -1))
+        table = ContextTable(_by_block(self.blocks, self._length * self.contexts))
         return self._standard_on(table, self._length)
 
     @property
     def false_assumptions(self) -> tuple[str, ...]:
         return ("a replayed table need not be linear in its features",)
+
+    def encode(self, row: Any) -> np.ndarray:
+        """The (K, d) features that agents see for one raw case.
+
+        Args:
+            row: A dict, a Series or a DataFrame of one row, with the columns in `features`. One
+                that lies beyond the table's rows is refused, as the agents' bounds rest on those.
+        """
+        return _by_block(self.blocks, self._length * self._context_of(row))
+
+    def units_for(self, row: Any) -> Units:
+        """How the reward and the cost of one raw case relate to those that agents see."""
+        safe_rewards = self.outcomes[:, self.blocks.any(axis=1).argmin(), 0]
+        zero = self._context_of(row) @ solve(self.contexts, safe_rewards)
+        return self.units._replace(reward_zero=zero)
 
     def truth(self) -> Truth:
         return self._standard_on(self._supplied, self._length).truth()
@@ -95,9 +112,8 @@ class SafeReplay(InUserUnits):
         return Draws(uniform=1)
 
     def context(self, state: None, noise: Noise) -> Offer:
-        context, count = self._length * self._row(self.contexts, noise), len(self.labels)
-        features = self.blocks[:, :, None] * context[None, None, :]
-        return Offer(features.reshape(count, -1), jnp.ones(count, bool))
+        context = self._length * self._row(self.contexts, noise)
+        return Offer(_by_block(self.blocks, context), jnp.ones(len(self.labels), bool))
 
     def step(self, state: None, action: Action, noise: Noise) -> tuple[Outcome, None]:
         outcomes = self._row(self.outcomes, noise)
@@ -118,11 +134,33 @@ class SafeReplay(InUserUnits):
     def _supplied(self) -> Supplied:
         return Supplied(self.labels, len(self.theta), bound=self._length)
 
+    def _context_of(self, row: Any) -> np.ndarray:
+        return self.encoder.context(row, self.contexts, pull_in=False)
+
     def _safe_rewards(self, outcomes: Array) -> Array:
         return jnp.where(outcomes[:, 1] <= self.threshold, outcomes[:, 0], -jnp.inf)
 
     def _row(self, table: Numeric, noise: Noise) -> Any:
         return take(table, (noise.uniform[0] * len(table)).astype(jnp.int32))
+
+
+class ConservativeReplay(ConservativeContextual):
+    """What `conservative_replay` returns."""
+
+    encoder: Encoder = eqx.field(static=True, kw_only=True, repr=False)
+
+    def encode(self, row: Any) -> np.ndarray:
+        """The (K, d) features that agents see for one raw case.
+
+        Args:
+            row: A dict, a Series or a DataFrame of one row, with the columns in `features`. One
+                that lies beyond the table's rows is moved toward their average until it does not.
+                That can cost reward, but the budget does not rest on the features.
+        """
+        contexts = self.actions.features[:, 0, : self.actions.dimension // len(self.labels)]
+        length = np.linalg.norm(contexts, axis=-1).max()
+        context = length * self.encoder.context(row, contexts / length, pull_in=True)
+        return _by_block(np.eye(len(self.labels)), context)
 
 
 def safe_replay(
@@ -162,10 +200,8 @@ def safe_replay(
         raise ValueError(f"costs must have a column for each of the arms {labels!r:.200}.")
     cost_names = [costs[paid[find(arm, paid, "costs key")]] for arm in labels]
     names = [*reward_columns.values(), *cost_names]
-    contexts, home = (
-        _contexts(table, features, names, labels),
-        find(safe_arm, labels, "arm"),
-    )
+    contexts, encoder = _contexts(table, features, names, labels)
+    home = find(safe_arm, labels, "arm")
     recorded = np.array([columns.numbers(table, name) for name in names])
     recorded = recorded.reshape(2, len(labels), -1).T
 
@@ -183,6 +219,7 @@ def safe_replay(
         outcomes=share * recorded[:, offered.arm] + (1 - share) * recorded[:, [home]],
         signals=share * signals[:, offered.arm],
         labels=offered.labels,
+        encoder=encoder,
         theta=theta,
         gamma=gamma,
         threshold=threshold,
@@ -207,7 +244,7 @@ def conservative_replay(
     answer: Any = None,
     alpha: Any = 0.1,
     reward_range: Any = None,
-) -> ConservativeContextual:
+) -> ConservativeReplay:
     """Each round draws a row. Agents see its features, and the reward of the arm they play.
 
     The budget counts the recorded rewards. Regret is against the row's best arm in hindsight.
@@ -234,7 +271,7 @@ def conservative_replay(
         labels, hidden = tuple(by_arm), list(by_arm.values())
     else:
         labels, hidden = columns.levels(table, answer), [answer]
-    contexts = _contexts(table, features, hidden, labels)
+    contexts, encoder = _contexts(table, features, hidden, labels)
     if answer is None:
         means = np.column_stack([columns.numbers(table, name) for name in hidden])
     else:
@@ -250,9 +287,8 @@ def conservative_replay(
     theta, misfit = _fit(contexts, means)
     size = float(np.linalg.norm(theta)) or 1.0
     length = balanced_length(size, misfit)
-    blocks = np.eye(count)[None, :, :, None] * (length * contexts)[:, None, None, :]
-    return ConservativeContextual(
-        actions=blocks.reshape(len(table), count, -1),
+    return ConservativeReplay(
+        actions=_by_block(np.eye(count), length * contexts),
         means=means,
         baseline=chosen,
         alpha=alpha,
@@ -260,7 +296,15 @@ def conservative_replay(
         norm_bound=max(size / length, misfit),
         reward_range=(min(means.min(), 0), means.max()) if reward_range is None else reward_range,
         labels=labels,
+        encoder=encoder,
     )
+
+
+def _by_block(blocks: Numeric, contexts: Numeric) -> Any:
+    """Each arm's features: the context, or each of a table of them, in that arm's blocks."""
+    shape = contexts.shape[:-1]
+    features = blocks.reshape(*[1] * len(shape), *blocks.shape, 1) * contexts[..., None, None, :]
+    return features.reshape(*shape, len(blocks), -1)
 
 
 def _by_arm(given: Any) -> dict[Hashable, Any]:
@@ -272,7 +316,9 @@ def _by_arm(given: Any) -> dict[Hashable, Any]:
     return {name: name for name in names}
 
 
-def _contexts(table: Any, features: Any, hidden: list[Any], labels: tuple[Any, ...]) -> np.ndarray:
+def _contexts(
+    table: Any, features: Any, hidden: list[Any], labels: tuple[Any, ...]
+) -> tuple[np.ndarray, Encoder]:
     found = features_of(table, columns.listed(features))
     for name in hidden:
         if columns.column(table, name).name in [feature.name for feature in found]:
@@ -280,13 +326,14 @@ def _contexts(table: Any, features: Any, hidden: list[Any], labels: tuple[Any, .
                 f"The column {name!r} holds outcomes, which agents must not see before they act. "
                 "Leave it out of features."
             )
-    terms = with_intercept(design(table, found))
+    terms = with_intercept(raw := design(table, found))
     if not 2 <= len(labels) <= MOST_TERMS // terms.shape[1]:
         raise ValueError(
             f"There must be at least 2 arms, and at most {MOST_TERMS} weights to learn; got "
             f"{len(labels):,} arms with {terms.shape[1]} each. Change the arms or the features."
         )
-    return whiten(terms)
+    contexts = whiten(terms)
+    return contexts, Encoder(found, raw, contexts)
 
 
 def _fit(contexts: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, float]:

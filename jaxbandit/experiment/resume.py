@@ -12,7 +12,7 @@ from jaxbandit.engine.trial import has_failed
 from jaxbandit.engine.user_code import digest_of
 from jaxbandit.experiment import archive
 from jaxbandit.experiment.config import comparable, other_run, other_versions
-from jaxbandit.experiment.format_1 import checkpoints
+from jaxbandit.experiment.format_1 import checkpoints, data
 from jaxbandit.experiment.outline import outlines
 from jaxbandit.experiment.replay_check import plays_alike
 from jaxbandit.experiment.runner import Position, Runner
@@ -120,6 +120,8 @@ class Checkpoint:
         except ValueError as error:
             raise ValueError(f"Cannot resume: {error} {_CURE}") from error
         overview, *parts = file.groups.values()
+        if file.version == 1:
+            data.upgrade_env(overview["config"]["env"], self._config["env"])
         reason = other_run(overview["config"], self._config)
         if reason is None and file.version == 1:
             parts = list(map(checkpoints.for_resuming, parts, self._runners))
