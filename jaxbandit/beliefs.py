@@ -1,5 +1,6 @@
 """What data say about actions, and which actions that allows. Agents and action sets share it."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -24,6 +25,8 @@ class Belief(NamedTuple):
     """The true mean reward lies within this distance of `reward`."""
     cost_width: Array
     """The true mean cost lies within this distance of `cost`, whose shape it has."""
+    cost_ceiling: Array
+    """The most that the cost can be whatever the data, or infinity. It has that shape too."""
 
     @classmethod
     def of(
@@ -33,10 +36,19 @@ class Belief(NamedTuple):
         cost: Array,
         width: Array,
         cost_width: Array | None = None,
+        cost_ceiling: Array | float = math.inf,
     ) -> "Belief":
         """A belief with its norms filled in. The costs have the reward's width by default."""
-        cost_width = jnp.broadcast_to(width if cost_width is None else cost_width, cost.shape)
-        return cls(features, norm(features), reward, cost, width, cost_width)
+        actions = features.shape[:-1]
+        for name, field in {"reward": reward, "width": width, "cost": cost}.items():
+            if jnp.shape(field)[name == "cost" and jnp.ndim(field) > len(actions) :] != actions:
+                raise TypeError(
+                    f"A belief's {name} has the shape {jnp.shape(field)}. Give one number for "
+                    f"each action, {actions}; several constraints make the cost's first axis."
+                )
+        limits = width if cost_width is None else cost_width, jnp.asarray(cost_ceiling, float)
+        cost_width, ceiling = (jnp.broadcast_to(limit, cost.shape) for limit in limits)
+        return cls(features, norm(features), reward, cost, width, cost_width, ceiling)
 
     @property
     def widest_cost_width(self) -> Array:

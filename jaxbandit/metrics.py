@@ -46,19 +46,13 @@ def _best_is_certified(played: Played) -> Array:
 
 def _cost_error(played: Played) -> Array:
     _require_costs(played, "cost_error")
-    estimate, gamma = played.estimate, played.env.truth().gamma
+    estimate, gamma = played.estimate, played.truth.gamma
     _with_costs(played, estimate.at(jnp.zeros(gamma.shape[-1])))
     return norm(estimate.gamma.reshape(gamma.shape) - gamma)
 
 
 def _reward_error(played: Played) -> Array:
-    estimate = played.estimate
-    if not hasattr(played.env, "truth"):
-        raise TypeError(
-            f"The metric 'reward_error' needs a true theta, which env {type(played.env).__name__} "
-            "does not have. Leave it out."
-        )
-    return norm(estimate.theta - played.env.truth().theta)
+    return norm(played.estimate.theta - played.truth.theta)
 
 
 BUILT_IN: dict[str, Metric] = {

@@ -97,3 +97,9 @@ EPISODE = {"states": [[0] * 5], "actions": [[0] * 4], "rewards": [[0] * 4]}
 def test_bad_rows_are_refused_by_name(env, log, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Logged(env, **log)
+
+
+def test_series_whose_rows_may_not_belong_together_are_refused():
+    env = jb.envs.ConservativeArms([0.5, 0.75])
+    with pytest.raises(ValueError, match="arms and rewards have different indexes"):
+        jb.envs.Logged(env, arms=pd.Series([1, 0], [1, 0]), rewards=pd.Series([0.5, 0.75]))

@@ -25,7 +25,7 @@ class ActionSet(Component):
         """The length of a feature vector."""
 
     @property
-    def fixed_arms(self) -> Array | None:
+    def fixed_arms(self) -> Numeric:
         """The (K, d) features, if the set is finite and the same in every round."""
         return None
 

@@ -1,6 +1,7 @@
 """The round of every index rule: estimate, certify, score, choose, observe, update.
 
-The comments give the lines of Algorithm 1 in the NCS-LUCB paper.
+With `SafeAgent`'s constraint and `NCSLUCB`'s index, this is Algorithm 1 of the NCS-LUCB paper. The
+comments give its lines.
 """
 
 from typing import Any, NamedTuple
@@ -42,18 +43,22 @@ class LinearAgent(Agent):
     estimator: Estimator | None = eqx.field(default=None, kw_only=True)
 
     def act(self, problem: LinearProblem, state: State, now: Round) -> tuple[Action, State]:
-        estimate = self.estimate(problem, state)  # 2-4: Lambda, theta-hat and gamma-hat
-        allowed = self.constraint(problem)  # 5: the estimated safe set
-        index = self._checked(self.scorer(problem, state, now))  # 6: reward plus bonus ...
+        # 2-4: Lambda = lambda I + sum x x', theta = Lambda^-1 sum x r, gamma = Lambda^-1 sum x c
+        estimate = self.estimate(problem, state)
+        # 5: the safe set, {x: gamma . x + beta |x|_(Lambda^-1) <= tau} and {x: ||x|| <= tau / S}
+        allowed = self.constraint(problem)
+        # 6: the action in that set with the largest theta . x + b(x)
+        index, allowed = self._checked(self.scorer(problem, state, now), allowed)
         actions = problem.actions.given(now.context)
-        action, search = actions.maximize(state.search, estimate, index, allowed)  # ... argmax
+        action, search = actions.maximize(state.search, estimate, index, allowed)
         return action, state._replace(search=search)
 
     @weighted
     def update(
         self, problem: LinearProblem, state: State, now: Round, action: Action, feedback: Feedback
     ) -> State:
-        features = problem.actions.given(now.context).features(action)  # 7: play and observe
+        # 7: the action was played, and its reward and cost join the sums of lines 2-4
+        features = problem.actions.given(now.context).features(action)
         model = self.estimate(problem, state).update(features, feedback, now.weight)
         return state._replace(model=model)
 
@@ -113,14 +118,26 @@ class LinearAgent(Agent):
                 f"it to the estimator, and sweep it as estimator__{name}."
             )
 
-    def _checked(self, index: Index) -> Index:
-        def one_score_each(belief: Belief) -> Array:
+    def _checked(self, index: Index, allowed: Constraint) -> tuple[Index, Constraint]:
+        """The two rules, made to report a wrong shape, and a NaN that no state would show."""
+
+        def score(belief: Belief) -> Array:
             if jnp.shape(scores := index(belief)) != belief.norm.shape:
                 raise TypeError(
                     f"{type(self).__name__}.index returned shape {jnp.shape(scores)} for "
                     f"{belief.norm.size} actions. Return one score for each, shaped like "
                     "belief.reward."
                 )
-            return scores
+            return scores if self.estimator is None else jnp.where(broken(belief), jnp.nan, scores)
 
-        return one_score_each
+        def broken(belief: Belief) -> Array:
+            unknown = jnp.isnan(belief.cost + belief.cost_width)
+            return unknown.any(axis=0) if unknown.ndim > belief.norm.ndim else unknown
+
+        def assumed_cost(belief: Belief) -> Array:
+            # The search then meets the NaN score, which fails the trial and plays nothing.
+            cost = allowed.assumed_cost(belief)
+            return jnp.where(jnp.broadcast_to(broken(belief), cost.shape), 0, cost)
+
+        own = self.estimator is not None
+        return score, allowed._replace(assumed_cost=assumed_cost) if own else allowed

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -55,6 +56,7 @@ class Played:
         excess: By how much the constraint was broken, or 0 or less if it held.
         agent, problem, state: The agent, what it was told, and its state after the round.
         estimate: What that state says of any action, as a `jb.estimators.Estimate`.
+        truth: The true `theta` and `gamma` of this round, in the same units as the estimate.
         env, env_state: The environment, with the fields that it has in this round, and its state.
     """
 
@@ -76,6 +78,25 @@ class Played:
     excess = property(lambda self: self._hidden("excess"))
     estimate = property(lambda self: self.agent.estimate(self.problem, self.state))
     env = property(lambda self: self.whole_env.in_round(self.t))
+
+    @property
+    def truth(self) -> Any:
+        if not hasattr(self.env, "truth"):
+            raise TypeError(
+                f"metrics need a true theta, which env {type(self.env).__name__} does not have. "
+                "Leave that metric out."
+            )
+        return self.env.truth()
+
+    def __getattr__(self, name: str) -> Any:
+        if hasattr(Played, name):
+            # The property exists, and its own error is the one to see.
+            return object.__getattribute__(self, name)
+        raise AttributeError(
+            f"A metric's round has no {name!r}. It has t, context, action, feedback, regret, "
+            "violated, mean_reward, mean_cost, excess, agent, problem, state, estimate, truth, env "
+            "and env_state."
+        )
 
     def _hidden(self, name: str) -> Array:
         if (value := getattr(self.step.outcome.hidden, name)) is None:
@@ -108,8 +129,18 @@ class Metric(Component):
     def read(self, total: State, played: Any) -> Array:
         """The value at a checkpoint. Only a metric without a running value gets that round."""
 
+    def curves(self, name: str, total: State, played: Any) -> dict[str, Array]:
+        """What a checkpoint records of this metric, by name."""
+        return {name: self.read(total, played)}
+
     def _value(self, played: Played) -> Array:
-        value = self.function(played)
+        try:
+            value = self.function(played)
+        except jax.errors.ConcretizationTypeError as error:
+            raise TypeError(
+                "A metric's function needs a number's value in Python, which jit does not allow. "
+                "Use jnp.where for `if`, & and | for `and` and `or`, and jnp for max() and math."
+            ) from error
         try:
             return jnp.asarray(value)
         except (TypeError, ValueError):
@@ -140,7 +171,13 @@ class Total(Metric):
 
 
 class FirstRound(Metric):
-    """The first round in which `function` was true, or infinity if there has been none."""
+    """The first round in which `function` was true, or infinity if there has been none.
+
+    A second curve, NAME_share, is 1 from that round on. Its mean is the share of such trials.
+    """
+
+    def curves(self, name: str, total: Array, played: Any) -> dict[str, Array]:
+        return super().curves(name, total, played) | {f"{name}_share": (total > 0).astype(float)}
 
     def empty(self, played: Played) -> Array:
         return jnp.zeros(self._value(played).shape, jnp.int32)

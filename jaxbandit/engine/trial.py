@@ -189,9 +189,10 @@ def record(job: Job, carry: Carry, last: Step | None) -> Record:
     metrics = dict(job.env.metrics(with_keys(carry.env)))
     played = None if last is None else _played(job, carry, last)
     for name, metric in job.metrics.items():
-        if name in metrics:
-            raise ValueError(f"metrics has the name {name!r}, which env records already.")
-        metrics[name] = metric.read(carry.totals.get(name), played)
+        for curve, value in metric.curves(name, carry.totals.get(name), played).items():
+            if curve in metrics:
+                raise ValueError(f"metrics has the name {curve!r}, which the run records already.")
+            metrics[curve] = value
     step = last.trajectory() if last is not None and job.storage.trajectory else None
     return Record(carry.regret.value, carry.violations, jax.tree.map(jnp.asarray, metrics), step)
 

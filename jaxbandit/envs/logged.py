@@ -1,5 +1,6 @@
 """Starting from a log of earlier rounds."""
 
+import itertools
 import math
 from collections.abc import Hashable
 from typing import Any
@@ -65,6 +66,7 @@ class Logged(Wrapper):
     rows: Numeric = number(None, integer=True, at_least=0)
 
     def __post_init__(self) -> None:
+        self._check_indexes()
         looked_up = self.arms is None or isinstance(self.arms, ArmNumbers)
         if isinstance(self.env, Environment) and not looked_up:
             self.arms = ArmNumbers(_arm_numbers(self.arms, self.env.arm_labels))
@@ -103,6 +105,18 @@ class Logged(Wrapper):
             costs = costs.reshape(count, *problem.cost_shape or ())
         feedback = jax.tree.map(jnp.asarray, self.units.to_agent(self.rewards.ravel(), costs))
         return with_fields(problem, offline_rows=OfflineRows(arms, features, feedback, used))
+
+    def _check_indexes(self) -> None:
+        """Rows are paired by position, which pandas' users do not expect where indexes differ."""
+        given = {name: getattr(self, name) for name in _COLUMNS}
+        indexes = {name: x.index for name, x in given.items() if hasattr(x, "iloc")}
+        for (first, ours), (second, theirs) in itertools.pairwise(indexes.items()):
+            if len(ours) == len(theirs) and not ours.equals(theirs):
+                raise ValueError(
+                    f"{first} and {second} have different indexes, so their rows may not belong "
+                    "together. Take both from one DataFrame, or pass .to_numpy() to pair them by "
+                    "position."
+                )
 
     def _refuse(self, reason: str, *names: str) -> None:
         for name in names:

@@ -38,6 +38,11 @@ class Wrapper(Environment):
         """`standard` of the safe environment inside, without what the wrappers change."""
         return innermost(self).standard  # type: ignore[attr-defined]
 
+    # Of a conservative environment inside, as it is in round 0.
+    gap = property(lambda self: self.env.gap)
+    baseline_value = property(lambda self: self.env.baseline_value)
+    optimal_value = property(lambda self: self.env.optimal_value)
+
     def problem(self, horizon: Any) -> Problem:
         return self.env.problem(horizon)
 

@@ -91,12 +91,12 @@ class Estimate(NamedTuple):
     @property
     def theta(self) -> Array:
         """The estimate of the reward parameter, where the state has one."""
-        return self.state.theta
+        return self._parameter("theta")
 
     @property
     def gamma(self) -> Array:
         """The estimate of the cost parameter, with a row per constraint if there are several."""
-        return self.state.gamma
+        return self._parameter("gamma")
 
     def at(self, features: Array) -> Belief:
         """The belief about one feature vector, or about each row of a table."""
@@ -131,3 +131,11 @@ class Estimate(NamedTuple):
     def update(self, features: Array, feedback: Feedback, times: Weight = 1) -> State:
         """The estimator's state after `times` observations that average `feedback`."""
         return self.estimator.update_times(self.problem, self.state, features, feedback, times)
+
+    def _parameter(self, name: str) -> Array:
+        if not hasattr(self.state, name):
+            raise TypeError(
+                f"estimator {type(self.estimator).__name__} has no {name} in its state. Make the "
+                f"state a named tuple with a field or a property {name}."
+            )
+        return getattr(self.state, name)

@@ -13,7 +13,7 @@ from jaxbandit.estimators.base import Estimator
 from jaxbandit.estimators.least_squares import LeastSquares, Prediction
 from jaxbandit.facts.linear import LinearProblem, SafeProblem
 from jaxbandit.fields import Numeric, number, option
-from jaxbandit.numerics import matmul, sqrt, squared_norm, weigh
+from jaxbandit.numerics import matmul, norm, sqrt, squared_norm, weigh
 from jaxbandit.protocol import Feedback, Weight
 
 
@@ -169,7 +169,9 @@ class Ridge(Estimator):
                 cost_width = jnp.stack([width(noise) for noise in problem.cost_noise])
             elif not problem.has_one_noise:
                 cost_width = width(problem.cost_noise)
-        return Belief.of(features, prediction.mean[0], cost, reward_width, cost_width)
+        # Rounding must not shut out an action of exactly the length tau / S.
+        ceiling = norm(features) * (problem.norm_bound * (1 - 3 * float(jnp.finfo(cost.dtype).eps)))
+        return Belief.of(features, prediction.mean[0], cost, reward_width, cost_width, ceiling)
 
     def _deviations(self, problem: LinearProblem, log_det: Array | None) -> Array:
         """The noise's part of the radius, in units of sigma."""

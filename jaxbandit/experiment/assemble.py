@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxbandit.experiment import hosts
 from jaxbandit.experiment.arrays import AgentArrays
+from jaxbandit.experiment.gain import with_gain
 from jaxbandit.experiment.outline import Outline
 from jaxbandit.experiment.progress import Progress
 from jaxbandit.experiment.runner import Runner
@@ -43,7 +44,7 @@ def assemble(
         violations=record.violations,
         failed=failed,
         pulls=pulls,
-        metrics=record.metrics,
+        metrics=with_gain(record.metrics, lanes.income, runner.t),
         states=states,
         traced=traced,
         trajectories={

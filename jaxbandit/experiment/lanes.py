@@ -12,6 +12,7 @@ from jaxbandit.engine.batch import Batch
 from jaxbandit.engine.recording import Metric
 from jaxbandit.engine.trial import Carry, Job, Record, Storage, Version
 from jaxbandit.engine.user_code import stamped
+from jaxbandit.experiment.gain import income_of
 from jaxbandit.experiment.variants import Axis, Variants
 
 
@@ -43,6 +44,11 @@ class Lanes:
     def count(self) -> int:
         """How many lanes there are."""
         return len(self.agents) * len(self.envs) * (1 if self.envs.per_trial else self.trials)
+
+    @functools.cached_property
+    def income(self) -> np.ndarray | None:
+        """What a baseline round adds to each environment's budget."""
+        return income_of(self.envs)
 
     def batch(self, lanes: np.ndarray) -> Batch:
         """The batch of the given lane numbers."""

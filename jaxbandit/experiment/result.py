@@ -128,7 +128,8 @@ class Result:
         The columns are the mean `regret` with its interval, the numbers of `trials` and of `failed`
         ones, each metric's mean, the mean number of `violations`, and the share of trials with any
         with its exact one-sided upper bound. A failed trial makes the means NaN, and counts as
-        unsafe in the share and the bound.
+        unsafe in the share and the bound. A conservative run has its `gain` over the baseline, and
+        `gain_share`, the share that this is of the best action's gain.
 
         Args:
             level: The confidence of the interval and of the bound.
@@ -272,10 +273,16 @@ class Result:
         return {k: part(run) for k, run in self.runs.items()} if self.named else part(self._any)
 
     def _join(self, part: Callable[[Any], "xr.DataArray"], missing: Any = None) -> "xr.DataArray":
+        joined = self._side_by_side(part, missing) if self.named else part(self._any)
+        if not any(run.failed.any() for run in self.runs.values()):
+            return joined
+        from jaxbandit.experiment.unskipping import UnskippingArray
+
+        return UnskippingArray(joined)
+
+    def _side_by_side(self, part: Callable[[Any], "xr.DataArray"], missing: Any) -> "xr.DataArray":
         import xarray as xr
 
-        if not self.named:
-            return part(self._any)
         parts = [part(run) for run in self.runs.values()]
         sizes = {dim: size for array in parts for dim, size in array.sizes.items()}
         for axis in self._axes:

@@ -160,7 +160,8 @@ def _progress(runner: Runner) -> dict[str, Any]:
         "names": _names(runner),
         "carry": jax.tree.leaves(carry),
         "totals": [values[:begun] for values in jax.tree.leaves(runner.totals)],
-        # These two are for `load`, which has no runner.
+        # These are for `load`, which has no runner.
+        "income": runner.lanes.income,
         "layout": _layout(runner),
         "failing": None if carry is None else has_failed(carry),
     }

@@ -20,6 +20,7 @@ from jaxbandit.experiment.progress import Progress
 from jaxbandit.experiment.result import Result
 from jaxbandit.experiment.runner import Runner
 from jaxbandit.experiment.schedule import recorded_rounds
+from jaxbandit.experiment.stuck import warn_if_stuck
 from jaxbandit.experiment.trajectories import Tracer
 from jaxbandit.fields import NumberRule, choose, whole
 from jaxbandit.metrics import by_name
@@ -106,6 +107,7 @@ def simulate(
         runners = [Runner(lanes, hosts.share_of(lanes.count), t, keep_states) for lanes in plans]
         tracers = [Tracer(runner, traced) for runner in runners]
         _require_room(runners, tracers)
+        warn_if_stuck(envs, horizon)
         checkpoint = None
         if resume is not None:
             # Only now is HDF5 worth its import.

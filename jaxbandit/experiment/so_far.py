@@ -13,6 +13,7 @@ from jaxbandit.experiment import archive
 from jaxbandit.experiment.arrays import AgentArrays
 from jaxbandit.experiment.config import distinct, other_run
 from jaxbandit.experiment.format_1 import checkpoints
+from jaxbandit.experiment.gain import with_gain
 from jaxbandit.experiment.memory import require_memory
 from jaxbandit.experiment.resume import KIND
 
@@ -116,7 +117,7 @@ def _arrays(parts: list[tuple[tuple[int, int], Part]], config: dict[str, Any]) -
         violations=gather("violations", recorded),
         failed=failed,
         pulls=pulls,
-        metrics=gather("metrics", recorded),
+        metrics=with_gain(gather("metrics", recorded), one.get("income"), t),
         states=gather("states") if finished else None,
         traced=(),
         trajectories={},

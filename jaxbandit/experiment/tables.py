@@ -38,6 +38,13 @@ def summary(runs: Runs, named: bool, level: float, by_instance: bool) -> pd.Data
             name: estimate(run.grouped(values[..., -1], by_instance)).mean
             for name, values in _scalar_metrics(run, taken=[*first, *last]).items()
         }
+        if {"gain", "budget"} <= set(metrics):
+            possible = metrics["gain"] + regret.mean
+            # Where the baseline is the best, what is left of the possible gain is rounding.
+            size = np.abs(metrics["budget"]) + np.abs(metrics["gain"])
+            metrics["gain_share"] = metrics["gain"] / np.where(
+                possible > 1e-5 * size, possible, np.nan
+            )
         return first | metrics | last
 
     return _by_cell(runs, named, columns, by_instance)

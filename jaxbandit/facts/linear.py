@@ -70,14 +70,13 @@ class SafeProblem(LinearProblem):
 
     @property
     def safe_from_the_start(self) -> Constraint:
-        """The actions that are too short to break the constraint."""
-        return Constraint(self._cost_without_data, self.threshold)
+        """The actions that were known to be safe without data, unless the data refute that."""
+        return Constraint(self._unrefuted_ceiling, self.threshold)
 
     @may_fuse
     def highest_cost(self, belief: Belief) -> Array:
-        """min(gamma-hat . x + w(x), S ||x||)."""
-        estimated, known = belief.cost + belief.cost_width, self._cost_without_data(belief)
-        # One instruction, where `minimum` would take several to pass a NaN on.
+        """min(gamma-hat . x + w(x), S ||x||), but never less than `lowest_cost`."""
+        estimated, known = belief.cost + belief.cost_width, self._unrefuted_ceiling(belief)
         return jnp.where(estimated < known, estimated, known)
 
     @may_fuse
@@ -85,10 +84,10 @@ class SafeProblem(LinearProblem):
         """gamma-hat . x - w(x)."""
         return belief.cost - belief.cost_width
 
-    def _cost_without_data(self, belief: Belief) -> Array:
-        # Rounding must not shut out an action of exactly the length tau / S.
-        bound = self.norm_bound * (1 - 3 * float(jnp.finfo(belief.norm.dtype).eps))
-        return jnp.broadcast_to(belief.norm * bound, belief.cost.shape)
+    def _unrefuted_ceiling(self, belief: Belief) -> Array:
+        lowest = self.lowest_cost(belief)
+        # One instruction, where `maximum` would take several to pass a NaN on.
+        return jnp.where(lowest > belief.cost_ceiling, lowest, belief.cost_ceiling)
 
 
 def feature_bound(actions: ActionSet) -> Array:

@@ -136,7 +136,8 @@ class PerArm(Estimator):
     def belief(self, problem, state, features):
         count, reward, cost = state @ features.T
         count = jnp.maximum(count, 1e-6)
-        return Belief.of(features, reward / count, cost / count, self.scale / jnp.sqrt(count))
+        width = self.scale / jnp.sqrt(count)
+        return Belief.of(features, reward / count, cost / count, width, cost_ceiling=1.0)
 
 
 def test_any_index_rule_runs_on_another_estimator():
@@ -151,6 +152,32 @@ def test_any_index_rule_runs_on_another_estimator():
         np.testing.assert_allclose(pulls, expected, atol=1)
 
 
+class Vague(PerArm):
+    """Its widths always hold, and say nothing."""
+
+    def belief(self, problem, state, features):
+        return Belief.of(
+            features, features[:, 1], self.scale * features[:, 0], 100 + features[:, 0]
+        )
+
+
+def test_only_the_estimator_says_what_is_safe_without_data():
+    env = jb.envs.SafeLinear([[0.1, 0], [0, 0.3]], [0, 1], [0, 0], 0.5, noise=0.1)
+    assert jb.simulate(A.LCLUCB(estimator=Vague()), env, 50).pulls.values.tolist() == [[50, 0]]
+    assert jb.simulate(A.LCLUCB(), env, 50).pulls[0, 1] > 25
+
+
+@pytest.mark.parametrize("env", [ENV, jb.instances.random_star_convex()], ids=["arms", "rays"])
+def test_a_cost_that_is_nan_fails_the_trial(env):
+    class Broken(Vague):
+        def belief(self, problem, state, features):
+            belief = super().belief(problem, state, features)
+            return belief._replace(cost=jnp.nan * belief.cost)
+
+    with pytest.warns(RuntimeWarning, match="non-finite"):
+        assert jb.simulate(A.LCLUCB(estimator=Broken()), env, 5).failed.all()
+
+
 def test_mistakes_with_estimators_are_named():
     with pytest.raises(ValueError, match="estimator__delta"):
         A.NCSLUCB(delta=0.1, estimator=Ridge())
@@ -158,6 +185,10 @@ def test_mistakes_with_estimators_are_named():
         A.NCSLUCB(estimator=Ridge)
     with pytest.raises(TypeError, match="PerArm has no method sample"):
         jb.simulate(A.SafeLTS(estimator=PerArm()), ENV, 10)
+    with pytest.raises(TypeError, match="PerArm has no gamma in its state"):
+        jb.simulate(A.LCLUCB(estimator=PerArm()), ENV, 10, metrics="cost_error")
+    with pytest.raises(TypeError, match=r"cost has the shape \(5, 1\)"):
+        Belief.of(ARMS, np.zeros(5), np.zeros((5, 1)), np.zeros(5))
     with pytest.raises(TypeError, match="must define the method index, or scorer"):
         A.SafeAgent()
 

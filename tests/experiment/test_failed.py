@@ -60,3 +60,10 @@ def test_plots(result):
     assert drawn(jb.plot.sweep, part)["some trials failed"].get_xdata().tolist() == [-1]
     crosses = drawn(jb.plot.heatmap, result)["some trials unsafe or failed"]
     assert crosses.get_xydata().tolist() == [[1, 0], [1, 1]]
+
+
+def test_no_mean_skips_a_failed_trial(result):
+    regret = result.regret.sel(force=1, t=20)
+    for reduced in (regret.mean(), regret.median(), (2 * regret).sum(), regret.quantile(0.5)):
+        assert np.isnan(reduced)
+    assert regret.mean(skipna=True) == regret.sel(root_of=1).mean()

@@ -62,6 +62,7 @@ def test_every_built_in_metric(engine):
             "certified_arms": certified.sum(axis=1),
             "cost_error": np.linalg.norm(gammas - GAMMA, axis=1),
             "first_certified": np.where(np.arange(1, horizon + 1) >= first, first, np.inf),
+            "first_certified_share": np.arange(1, horizon + 1) >= first,
         }
         for name, values in expected.items():
             np.testing.assert_allclose(result.metrics[name][n], values[t - 1], 1e-4, 1e-5)
@@ -156,6 +157,8 @@ def test_a_run_without_metrics_carries_nothing_for_them():
         (A.NCSLUCB(), ENV, [lambda played: 0], "function without a name"),
         (A.NCSLUCB(), ENV, ["cost", {"cost": widest}], "two called 'cost'"),
         (A.NCSLUCB(), ENV, {"both": lambda played: {"t": played.t}}, "a number or one array"),
+        (A.NCSLUCB(), ENV, {"if": lambda played: played.t or 1}, "Use jnp.where"),
+        (A.UCB(), jb.instances.five_arms(), {"a": lambda played: played.truth}, "a true theta"),
         (A.LinUCB(), ENV, "cost_error", "LinUCB ignores the costs"),
         (A.SafeOracle(), ENV, "certified_arms", "SafeOracle keeps no estimate"),
         (A.NCSLUCB(), jb.instances.random_star_convex(), "first_certified", "list of arms"),

@@ -57,6 +57,9 @@ def test_a_checkpoint_gives_the_released_result(progress, name, tmp_path):
     """`assert_same` compares classes too, so it also holds the old result to today's."""
     path = shutil.copy(runs.FOLDER / f"{progress}_{name}.nc", tmp_path)
     resumed, reshaped = runs.simulate(name, resume=path), RESHAPED.get(name, [])
+    for run in resumed.runs.values():
+        # That release did not work it out.
+        run.metrics.pop("gain", None)
     pair = (without_states(result, reshaped) for result in (resumed, released(name)))
     assert_same(*pair, 0 if progress == "finished" else 1e-4)
     unbroken = reshaped and runs.simulate(name)

@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import pytest
 
 import jaxbandit as jb
@@ -55,3 +56,15 @@ def test_safe_agents_stay_within_delta(name, kind):
 @pytest.mark.parametrize("kind", ["finite", "rays", "table"])
 def test_these_instances_catch_an_unsafe_agent(kind):
     assert share_violating(agents.DOSS(**SETTINGS), kind) > 0.5
+
+
+@pytest.mark.parametrize("actions", [np.asarray, jb.actions.Rays], ids=["arms", "rays"])
+@pytest.mark.parametrize("kind", ["NCSLUCB", "LCLUCB", "SafeLTS", "SafeLUCB", "UniformSafe"])
+def test_no_agent_goes_on_with_an_action_that_its_data_refute(kind, actions):
+    """The false bound makes the arm of cost 1 look safe from the start."""
+    arms = actions([[0.0], [1.0]])
+    env = jb.envs.SafeLinear(arms, [1], [1], 0.5, noise=0.01, assumed_norm_bound=0.1)
+    result = jb.simulate(
+        getattr(agents, kind)(regularization=0.01), env, 2000, 8, metrics="violation_size"
+    )
+    assert 0 < result.violation_size[:, -1].max() < (1 if actions is np.asarray else 15)

@@ -5,9 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandit.actions import ContextTable, Finite
+from jaxbandit.actions import Boxes, ContextTable, Finite, Segments
+from jaxbandit.actions.pieces import Pieces
 from jaxbandit.envs.safe.base import SafeEnvironment, expect_safe
+from jaxbandit.envs.safe.linear import SafeLinear
 from jaxbandit.theory.safe.geometry import TOLERANCE, Shape, shapes
+
+# A ray always has a certified part, from which the rest of it can be reached.
+_WITH_SHAPES = Finite, ContextTable, Segments, Boxes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +42,7 @@ def diagnose(env: SafeEnvironment) -> Diagnosis:
     The answer is exact for arms, tables of contexts and rays. For segments and boxes, epsilon
     comes from a few hundred directions in each piece, so it can be too large. Several constraints
     are judged by the smallest threshold and the least slack. The constants are in the agents'
-    units, and they and the lists of arms describe the linear model, `env.standard`.
+    units, and describe the linear model, `env.standard`. Nonlinear means get no lists of arms.
 
     >>> import jaxbandit as jb
     >>> found = diagnose(jb.instances.two_axes())
@@ -68,7 +73,7 @@ def diagnose(env: SafeEnvironment) -> Diagnosis:
     obstacles = env.false_assumptions + tuple(fault for fault, found in faults.items() if found)
 
     unsafe = never = None
-    if isinstance(actions, Finite | ContextTable):
+    if isinstance(actions, Finite | ContextTable) and getattr(env, "nonlinear", None) is None:
         names: Any = actions.arm_labels
         if isinstance(actions, ContextTable):
             offered = map(tuple, np.argwhere(actions.offered).tolist())
@@ -77,6 +82,35 @@ def diagnose(env: SafeEnvironment) -> Diagnosis:
         stuck = ~breaks & ~certifiable(arms, gamma, threshold, bound)
         unsafe, never = (tuple(names[n] for n in np.flatnonzero(f)) for f in (breaks, stuck))
     return Diagnosis(float(epsilon), float(iota), obstacles, unsafe, never)
+
+
+def cannot_leave_the_start(env: SafeLinear) -> bool:
+    """Whether there are better safe actions than those known at first, and none can be certified.
+
+    It is False for sets that a function defines, and for nonlinear means.
+    """
+    if env.nonlinear is not None or not isinstance(env.actions, _WITH_SHAPES):
+        return False
+    actions, gamma, bound = env.centered_actions, np.atleast_2d(env.gamma), env.told_norm_bound
+    threshold = np.broadcast_to(env.threshold - env.units.cost_zero, len(gamma))
+    if isinstance(actions, Pieces):
+        (shape,), positions = shapes(actions), actions.nearest_positions()
+        nearest = actions.locate(np.arange(len(positions)), positions)
+        inside = bound * np.linalg.norm(nearest, axis=1) < threshold.min()
+        if shape.sides[inside].any():
+            return False
+        arms = np.vstack([nearest, shape.probes()])[None]
+        offered = np.ones(arms.shape[:2], bool)
+    elif isinstance(actions, ContextTable):
+        arms, offered = actions.features, actions.offered
+    else:
+        arms, offered = actions.fixed_arms[None], np.ones((1, len(actions.fixed_arms)), bool)
+    start = offered & (bound * np.linalg.norm(arms, axis=-1) <= threshold.min() + TOLERANCE)
+    safe = offered & (arms @ gamma.T <= threshold + TOLERANCE).all(axis=-1)
+    best, at_first = (np.where(x, arms @ env.theta, -np.inf).max(axis=1) for x in (safe, start))
+    if (best <= at_first + TOLERANCE).all():
+        return False
+    return not (certifiable(arms[offered], gamma, threshold, bound) & ~start[offered]).any()
 
 
 def _epsilon(shape: Shape, radius: float) -> float:

@@ -1,0 +1,35 @@
+"""What a conservative run earned over its baseline, which follows from its budget."""
+
+import numpy as np
+
+from jaxbandit.envs.conservative.base import ConservativeEnvironment
+from jaxbandit.envs.drifting import Drifting
+from jaxbandit.envs.wrapper import Wrapper
+from jaxbandit.experiment.variants import Variants
+from jaxbandit.protocol import Environment
+
+
+def income_of(envs: Variants) -> np.ndarray | None:
+    """alpha V0, with the result's axes from the environment's to the trial, or None."""
+    if steady(envs.first) is None:
+        return None
+    inner = filter(None, (steady(envs[n]) for n in range(len(envs))))
+    shape = [len(axis.labels) for axis in envs.axes] + ([] if envs.per_trial else [1])
+    return np.reshape([env.alpha * env.baseline_value for env in inner], shape)
+
+
+def with_gain(
+    metrics: dict[str, np.ndarray], income: np.ndarray | None, t: np.ndarray
+) -> dict[str, np.ndarray]:
+    """`metrics`, with the budget less alpha t V0 as "gain"."""
+    if income is None or "gain" in metrics or "budget" not in metrics:
+        return metrics
+    budget = metrics["budget"]
+    return metrics | {"gain": budget - (income[..., None] * t).astype(budget.dtype)}
+
+
+def steady(env: Environment) -> ConservativeEnvironment | None:
+    """The conservative environment inside `env`, if its baseline's value never moves."""
+    while isinstance(env, Wrapper) and not isinstance(env, Drifting):
+        env = env.env
+    return env if isinstance(env, ConservativeEnvironment) else None
