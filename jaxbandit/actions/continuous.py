@@ -36,8 +36,9 @@ class Continuous(Climbable):
     The action of last resort is the environment's `safe_action`, which here is an action and not
     its features. Without one it is the action nearest 0, whose features must then be short.
 
-    The true optimum, against which regret is measured, is the best safe point found by 64 steps
-    of the same climb from each of 512 evenly spread starts. That is a search and not a proof.
+    The true optimum, against which regret is measured, is the best safe point that the same climb
+    finds from 512 evenly spread starts, from the best of 65,536 more points, and from the map's
+    `landmarks`.
 
     Args:
         feature_map: `RBF`, `Fourier`, `Neural`, or any differentiable JAX function.
@@ -100,6 +101,11 @@ class Continuous(Climbable):
     def nearest_positions(self) -> Numeric:
         home = 0 * self.low if self.origin is None else self.origin
         return to_cube(home, self.low, self.high)[None, :]
+
+    def landmarks(self) -> Array | None:
+        if (actions := self.feature_map.landmarks()) is None:
+            return None
+        return to_cube(jnp.asarray(actions, float), self.low[None, :], self.high[None, :])
 
     def to_action(self, piece: Array | None, position: Array) -> Array:
         return jnp.clip(self.low + position * (self.high - self.low), self.low, self.high)

@@ -26,6 +26,10 @@ class FeatureMap(Component):
         """A bound on the length of the features."""
         return 1.0
 
+    def landmarks(self) -> Numeric:
+        """An (n, p) table of the actions at which a feature has a narrow peak, or None."""
+        return None
+
 
 class RBF(FeatureMap):
     """Gaussian bumps: feature i is exp(-||a - centers[i]||^2 / (2 width^2)).
@@ -40,6 +44,9 @@ class RBF(FeatureMap):
     def __call__(self, action: Array) -> Array:
         squared = jnp.sum(jnp.square(self.centers - action[None, :]), axis=1)
         return jnp.exp(squared * (-0.5 / self.width**2))
+
+    def landmarks(self) -> Numeric:
+        return self.centers
 
     def longest(self) -> Array:
         # An action is at least half as far from each center as its own nearest center is.

@@ -12,25 +12,34 @@ from jaxbandit.numerics import take
 # Batches of starts, which the pieces share, and the first step of each of their climbs.
 _BATCHES, _FEWEST_BATCHES, _BATCH_SIZE, _STEPS = 128, 4, 4, 16
 _STEP_SIZES = (0.25, 0.25, 0.05, 0.01)
+# A peak can be too narrow for any slope to lead there, so each batch also looks at many points.
+_GLANCES = 512
 
 
 def search_optimum(actions: Pieces, truth: Truth) -> Optimum:
-    """The best safe point that a climb finds from evenly spread starts. It is not a proof."""
+    """The best safe point that climbs find. It is not a proof.
+
+    They start from evenly spread points, from the set's landmarks, and from the best of many more.
+    """
     truth, nearest = truth.in_rows(), jnp.asarray(actions.nearest_positions(), float)
     count, size = nearest.shape
     batches = max(_BATCHES // count, _FEWEST_BATCHES)
 
-    def search(batch: tuple[Array, Array]) -> tuple[Array, Array]:
-        piece, starts = batch
+    def search(batch: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        piece, starts, number = batch
 
         def judge(positions: Array) -> tuple[tuple[Array, Array], Array]:
-            means = truth.at(actions.locate(jnp.full(_BATCH_SIZE, piece), positions))
+            means = truth.at(actions.locate(jnp.full(len(positions), piece), positions))
             share = jnp.max(means.cost / truth.threshold[None, :], axis=1)
             return (means.reward, share), ~means.violated
 
         def stage(positions: Array, step_size: Array) -> tuple[Array, Array]:
             return climb(judge, positions, step_size, _STEPS)
 
+        glances = _spread_from(number * _GLANCES, size)
+        (rewards, _), safe = judge(glances)
+        promising = take(glances, jnp.argmax(jnp.where(safe, rewards, -jnp.inf)))
+        starts = jnp.concatenate([starts, promising[None]])
         # Each stage starts from the last one's best points, so the final positions are the best.
         positions, rewards = lax.scan(stage, starts, jnp.asarray(_STEP_SIZES))
         return jnp.max(rewards), take(positions, jnp.argmax(rewards[-1]))
@@ -39,6 +48,18 @@ def search_optimum(actions: Pieces, truth: Truth) -> Optimum:
     others = jnp.broadcast_to(others, (count, *others.shape))
     starts = jnp.concatenate([nearest[:, None], others], axis=1).reshape(-1, _BATCH_SIZE, size)
     pieces = jnp.asarray(np.repeat(np.arange(count), batches), jnp.int32)
-    rewards, positions = lax.map(search, (pieces, starts))
+    if (landmarks := actions.landmarks()) is not None:
+        rows = np.arange(-(-len(landmarks) // _BATCH_SIZE) * _BATCH_SIZE) % len(landmarks)
+        more = landmarks[rows].reshape(-1, _BATCH_SIZE, size)
+        starts, pieces = jnp.concatenate([starts, more]), jnp.pad(pieces, (0, len(more)))
+    numbers = jnp.arange(len(starts), dtype=jnp.uint32)
+    rewards, positions = lax.map(search, (pieces, starts, numbers))
     best = jnp.argmax(rewards)
     return Optimum(jnp.max(rewards), actions.to_action(take(pieces, best), take(positions, best)))
+
+
+def _spread_from(first: Array, size: int) -> Array:
+    """Later points of `spread`. Whole numbers wrap exactly, where float32 would lose the digits."""
+    stride = (spread(1, size) * 2**32).astype(np.uint32)
+    counts = first + jnp.arange(_GLANCES, dtype=jnp.uint32)
+    return ((counts[:, None] * stride) >> 8).astype(jnp.int32).astype(float) * 2**-24

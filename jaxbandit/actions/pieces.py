@@ -47,6 +47,10 @@ class Pieces(Choices):
     def locate(self, pieces: Numeric, positions: Numeric) -> Numeric:
         """The (n, d) features of n points. NumPy arguments give a NumPy result."""
 
+    def landmarks(self) -> Array | None:
+        """Positions in the first piece at which a narrow peak may lie."""
+        return None
+
     def to_action(self, piece: Array, position: Array) -> Action:
         """The action at one position."""
         return Point(piece, position)

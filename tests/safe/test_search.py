@@ -134,3 +134,21 @@ def test_a_useless_search_is_still_safe_on_the_scan_engine():
     env = SafeLinear(actions, [0.6, 0.8], [0.8, 0.6], 0.3, 0.05, norm_bound=1)
     result = jb.simulate(NCS, env, 300, 16, engine="scan")
     assert not result.violations.any() and (final(result.regret) > 0).all()
+
+
+@pytest.mark.parametrize(("inputs", "known"), [(6, True), (2, False)], ids=["rbf", "function"])
+def test_the_optimum_finds_a_narrow_peak(inputs, known):
+    """The higher bump is so narrow that its slope is 0 at nearly every start."""
+    zeros, envs = np.zeros(inputs), []
+    for center in np.random.default_rng(0).uniform(0.2, 0.9, (8, inputs)):
+        bumps = jb.actions.RBF([center, zeros + 0.1], width=0.002)
+        box = Continuous(bumps if known else Unmarked(bumps), zeros, zeros + 1)
+        envs.append(SafeLinear(box, [1, 0.3], [0, 0], 0.5, 0.01, safe_action=zeros))
+    np.testing.assert_allclose(optima(envs), 1, atol=0.01)
+
+
+class Unmarked(jb.actions.FeatureMap):
+    inner: jb.actions.FeatureMap
+
+    def __call__(self, action):
+        return self.inner(action)
