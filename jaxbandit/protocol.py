@@ -103,6 +103,10 @@ class FeedbackDelay(NamedTuple):
     batch: Array
 
 
+class NeedsPromptFeedback(TypeError):
+    """Raised by an agent whose guarantee is lost on a problem with a `feedback_delay`."""
+
+
 class OfflineRows(NamedTuple):
     """Observations from before the first round, in the agents' units. Each field has a row axis."""
 
@@ -184,6 +188,17 @@ class Agent(Component):
         """
         return ()
 
+    def withdraw(self, problem: SomeProblem, state: State, now: Round, action: Action) -> State:
+        """The state once an action that awaited its feedback turns out not to have been played."""
+        return state
+
+    def learn_row(self, problem: SomeProblem, state: State, row: OfflineRows) -> State:
+        """The state after one row of a log, which is no round of this run."""
+        raise TypeError(
+            f"agent {type(self).__name__} cannot learn from a log during a run. Give it a method "
+            "learn_row."
+        )
+
     def regret_bound(self, problem: SomeProblem, rounds: Array) -> tuple[Array, Any]:
         """C and c such that the regret after any n <= `rounds` is at most C sqrt(n) + c."""
         raise NotImplementedError
@@ -208,6 +223,11 @@ def update_times(
         return agent.update(problem, state, now._replace(weight=times), action, feedback)
     now = now._replace(weight=1)
     return repeat(times, lambda state: agent.update(problem, state, now, action, feedback), state)
+
+
+def with_notes(agent: Agent, problem: Problem, state: State, notes: tuple[Array, ...]) -> State:
+    """`state` with the `round_notes` that an earlier `act` left."""
+    return eqx.tree_at(lambda s: agent.round_notes(problem, s), state, notes) if notes else state
 
 
 class Environment(Component):

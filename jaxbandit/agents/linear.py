@@ -14,7 +14,17 @@ from jaxbandit.beliefs import UNCONSTRAINED, Belief, Constraint, Index
 from jaxbandit.estimators import Estimate, Estimator, Ridge
 from jaxbandit.facts.linear import LinearProblem
 from jaxbandit.fields import Numeric, changed_fields, number, option, overrides
-from jaxbandit.protocol import Action, Agent, Feedback, Round, SomeProblem, State, expect, weighted
+from jaxbandit.protocol import (
+    Action,
+    Agent,
+    Feedback,
+    OfflineRows,
+    Round,
+    SomeProblem,
+    State,
+    expect,
+    weighted,
+)
 
 
 class LinearState(NamedTuple):
@@ -61,6 +71,9 @@ class LinearAgent(Agent):
         features = problem.actions.given(now.context).features(action)
         model = self.estimate(problem, state).update(features, feedback, now.weight)
         return state._replace(model=model)
+
+    def learn_row(self, problem: LinearProblem, state: State, row: OfflineRows) -> State:
+        return state._replace(model=self.chosen_estimator().learn_row(problem, state.model, row))
 
     def estimate(self, problem: LinearProblem, state: State) -> Estimate:
         """What the agent knows in `state`."""

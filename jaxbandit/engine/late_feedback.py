@@ -2,14 +2,23 @@
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandit.engine.recording import Played
 from jaxbandit.numerics import take
-from jaxbandit.protocol import Action, Agent, Context, FeedbackDelay, Noise, Problem, Round, State
+from jaxbandit.protocol import (
+    Action,
+    Agent,
+    Context,
+    FeedbackDelay,
+    Noise,
+    Problem,
+    Round,
+    State,
+    with_notes,
+)
 
 
 class Waiting(NamedTuple):
@@ -59,8 +68,7 @@ def teach(
 
     def deliver(t: Array, state: State) -> State:
         old = jax.tree.map(lambda table: take(table, t & last_row), queue)
-        if old.notes:
-            state = eqx.tree_at(lambda s: agent.round_notes(problem, s), state, old.notes)
+        state = with_notes(agent, problem, state, old.notes)
         then = Round(t, old.context, old.noise)
         return agent.update(problem, state, then, old.action, old.feedback)
 

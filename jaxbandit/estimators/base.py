@@ -1,6 +1,7 @@
 """The interface between an agent and its model of the rewards and costs."""
 
 import abc
+from functools import partial
 from typing import NamedTuple, NoReturn
 
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jaxbandit.beliefs import Belief
 from jaxbandit.facts.linear import LinearProblem
 from jaxbandit.fields import Component
 from jaxbandit.numerics import repeat
-from jaxbandit.protocol import Feedback, SomeProblem, State, Weight
+from jaxbandit.protocol import Feedback, OfflineRows, SomeProblem, State, Weight
 
 
 class Estimator(Component):
@@ -67,12 +68,11 @@ class Estimator(Component):
 
     def start(self, problem: LinearProblem) -> State:
         """`init`, followed by the problem's offline rows."""
-        return problem.learn_offline(
-            self.init(problem),
-            lambda state, row: self.update_times(
-                problem, state, row.features, row.feedback, row.used
-            ),
-        )
+        return problem.learn_offline(self.init(problem), partial(self.learn_row, problem))
+
+    def learn_row(self, problem: LinearProblem, state: State, row: OfflineRows) -> State:
+        """The state after one row of a log."""
+        return self.update_times(problem, state, row.features, row.feedback, row.used)
 
     def _lacks(self, method: str) -> NoReturn:
         raise TypeError(

@@ -79,7 +79,10 @@ class BaselineOffer(NamedTuple):
 
 
 class ContextualProblem(ConservativeProblem, LinearProblem):
-    """Independent contexts, whose means need not be linear. V0 is the baseline's average value."""
+    """Contexts, whose means need not be linear. V0 is the baseline's average value."""
+
+    independent: bool = eqx.field(default=True, static=True, kw_only=True)
+    """Whether contexts are drawn independently. If not, V0 says nothing about the next ones."""
 
     def given(self, context: BaselineOffer) -> "ContextualProblem":
         return dataclasses.replace(self, baseline=context.baseline)

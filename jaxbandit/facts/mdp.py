@@ -94,6 +94,12 @@ class MDPProblem(ConservativeProblem):
             )
         return jnp.broadcast_to(policy, full)
 
+    def is_policy(self, policy: Array) -> Array:
+        """Whether `policy` holds actions that exist, or probabilities that sum to 1."""
+        if is_random(policy):
+            return jnp.all(policy >= 0) & jnp.all(jnp.abs(jnp.sum(policy, axis=-1) - 1) < 1e-4)
+        return jnp.all((policy >= 0) & (policy < self.actions))
+
     def or_baseline(self, action: Any, allowed: Any) -> Guarded:
         return Guarded(action, jnp.asarray(allowed))
 

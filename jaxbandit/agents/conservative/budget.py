@@ -12,7 +12,7 @@ from jaxbandit.agents.conservative.reduction import Guard, Proposal, Reduction
 from jaxbandit.agents.learners.ucb import UCB
 from jaxbandit.facts.conservative import ConservativeProblem, ContextualProblem
 from jaxbandit.fields import Numeric, number
-from jaxbandit.protocol import Agent
+from jaxbandit.protocol import Agent, NeedsPromptFeedback
 
 
 class SaveThenLearn(Reduction):
@@ -52,7 +52,7 @@ class SaveThenLearn(Reduction):
         if self.regret_constant is not None:
             return self.regret_constant, 0.0
         if problem.feedback_delay is not None:
-            raise TypeError(
+            raise NeedsPromptFeedback(
                 "regret_constant is needed, because none is proven for late feedback. Give one, "
                 "or use LCBCE, which keeps its guarantee."
             )

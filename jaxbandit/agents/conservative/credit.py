@@ -96,3 +96,38 @@ class EstimatedCredit(Credit):
 
     def update(self, state: BaselineReturns, reward: Array, explored: Array) -> BaselineReturns:
         return BaselineReturns(state.baseline.update(self.problem, reward, ~explored))
+
+
+class ObservedRounds(NamedTuple):
+    """The state of an `ObservedCredit`."""
+
+    baseline: Returns
+    explored: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class ObservedCredit(Credit):
+    """For contexts in any order: the baseline earns what it was seen to, and forgoes the most."""
+
+    delta: Array
+
+    @property
+    def largest_shortfall(self) -> Array:
+        return self._forgone - self.problem.lowest
+
+    def empty(self) -> ObservedRounds:
+        return ObservedRounds(Returns.empty(), jnp.int32(0))
+
+    @may_fuse
+    def value(self, state: ObservedRounds, proposal: Proposal) -> Array:
+        bound = state.baseline.bernstein if self.problem.bounded else state.baseline.hoeffding
+        earned = self.problem.alpha * bound(self.problem, self.delta)
+        return earned - (state.explored + 1).astype(float) * self._forgone
+
+    def update(self, state: ObservedRounds, reward: Array, explored: Array) -> ObservedRounds:
+        baseline = state.baseline.update(self.problem, reward, ~explored)
+        return ObservedRounds(baseline, state.explored + explored.astype(jnp.int32))
+
+    @property
+    def _forgone(self) -> Array:
+        return (1 - self.problem.alpha) * self.problem.highest

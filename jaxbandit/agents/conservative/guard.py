@@ -9,7 +9,7 @@ from jax import Array
 from jaxbandit.agents.conservative.credit import Credit
 from jaxbandit.agents.conservative.lower_bounds import LowerBound
 from jaxbandit.agents.conservative.reduction import Guard, Proposal
-from jaxbandit.protocol import Action, State
+from jaxbandit.protocol import Action, OfflineRows, State
 
 
 class Evidence(NamedTuple):
@@ -50,9 +50,16 @@ class BudgetGuard(Guard):
     def sent(self, state: Evidence, action: Action) -> Evidence:
         return state._replace(pending=self._pending(state, action, 1))
 
+    def withdraw(self, state: Evidence, action: Action) -> Evidence:
+        return state._replace(pending=self._pending(state, action, -1))
+
     def empty(self) -> Evidence:
         pending = None if self.problem.feedback_delay is None else jnp.int32(0)
-        return Evidence(tuple(bound.empty() for bound in self.bounds), self.credit.empty(), pending)
+        bounds = tuple(self.problem.learn_offline(b.empty(), b.learn_row) for b in self.bounds)
+        return Evidence(bounds, self.credit.empty(), pending)
+
+    def learn_row(self, state: Evidence, row: OfflineRows) -> Evidence:
+        return state._replace(bounds=tuple(b.learn_row(own, row) for b, own in self._each(state)))
 
     def round_notes(self, state: Evidence) -> tuple[Array, ...]:
         return tuple(note for bound, own in self._each(state) for note in bound.round_notes(own))

@@ -1,6 +1,6 @@
 """LCBCE. Its inequality is in `BudgetGuard.allows`."""
 
-from jaxbandit.agents.conservative.credit import Credit, EstimatedCredit
+from jaxbandit.agents.conservative.credit import Credit, EstimatedCredit, ObservedCredit
 from jaxbandit.agents.conservative.guard import BudgetGuard
 from jaxbandit.agents.conservative.lower_bounds import BernsteinBound, HoeffdingBound, model_bound
 from jaxbandit.agents.conservative.reduction import Reduction
@@ -48,5 +48,6 @@ class LCBCE(Reduction):
             kinds.append(BernsteinBound if use_variance else HoeffdingBound)
         credit, delta = Credit(problem), self.delta / len(kinds)
         if isinstance(problem, ContextualProblem):
-            credit, delta = EstimatedCredit(problem, self.delta / 2), self.delta / 2
+            delta = self.delta / 2
+            credit = (EstimatedCredit if problem.independent else ObservedCredit)(problem, delta)
         return BudgetGuard(problem, tuple(kind(problem, delta) for kind in kinds), credit)

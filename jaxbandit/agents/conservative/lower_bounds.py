@@ -19,7 +19,7 @@ from jaxbandit.estimators.returns import Returns
 from jaxbandit.facts.conservative import ArmsProblem, ConservativeLinearProblem, ConservativeProblem
 from jaxbandit.facts.mdp import Episode, Guarded, LinearMDPProblem, MDPProblem, evaluate
 from jaxbandit.numerics import Sum, take, weigh
-from jaxbandit.protocol import Action, Feedback, SomeProblem, State
+from jaxbandit.protocol import Action, Feedback, OfflineRows, SomeProblem, State
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +31,7 @@ class LowerBound(abc.ABC):
 
     @abc.abstractmethod
     def empty(self) -> State:
-        """The evidence before the first round."""
+        """The evidence before any data."""
 
     @abc.abstractmethod
     def total(self, state: State, proposal: Proposal) -> tuple[Array, State]:
@@ -44,6 +44,10 @@ class LowerBound(abc.ABC):
     def round_notes(self, state: State) -> tuple[Array, ...]:
         """What `total` notes for `update`."""
         return ()
+
+    def learn_row(self, state: State, row: OfflineRows) -> State:
+        """Add a row of a log. It may narrow a model's widths, and is itself worth nothing."""
+        return state
 
 
 class HoeffdingBound(LowerBound):
@@ -70,10 +74,10 @@ class ArmsBound(LowerBound):
     """Each pull is credited the current lower end of its arm's interval."""
 
     def empty(self) -> ArmMeans:
-        means = ArmMeans.empty(self.problem, known_baseline=False)._replace(upper=None)
-        return self.problem.learn_offline(
-            means, lambda means, row: self.update(means, row.actions, row.feedback, row.used)
-        )
+        return ArmMeans.empty(self.problem, known_baseline=False)._replace(upper=None)
+
+    def learn_row(self, state: ArmMeans, row: OfflineRows) -> ArmMeans:
+        return self.update(state, row.actions, row.feedback, row.used)
 
     def total(self, state: ArmMeans, proposal: Proposal) -> tuple[Array, ArmMeans]:
         return pulls_at_lower_ends(self.problem, state, proposal.action), state
@@ -124,17 +128,22 @@ class LinearBound(LowerBound):
         model, (rounds, summed) = state
         features = self.problem.actions.features(action)
         if model is not None:
-            model = self._ridge().update_times(self.problem, model, features, feedback, explored)
+            model = self.ridge().update_times(self.problem, model, features, feedback, explored)
         summed = summed.add(weigh(explored, features))
         return model, Explored(rounds + explored.astype(jnp.int32), summed)
 
+    def learn_row(self, state: tuple[State, Explored], row: OfflineRows) -> tuple[State, Explored]:
+        model, explored = state
+        return None if model is None else self.ridge().learn_row(self.problem, model, row), explored
+
     def _first_model(self) -> State:
-        return self._ridge().start(self.problem)
+        return self.ridge().init(self.problem)
 
     def _estimate(self, model: State, proposal: Proposal) -> Estimate:
-        return Estimate(self._ridge(), self.problem, model)
+        return Estimate(self.ridge(), self.problem, model)
 
-    def _ridge(self) -> Ridge:
+    def ridge(self) -> Ridge:
+        """The regression that this bound keeps for itself."""
         problem = self.problem
         # sigma^2 / S^2 balances noise against bias; the floor keeps float32 well conditioned.
         root = jnp.maximum(problem.noise / problem.norm_bound, problem.feature_bound / 100)
@@ -153,10 +162,10 @@ class TabularBound(LowerBound):
     """Each policy is credited, when it is proposed, its value on a pessimistic MDP."""
 
     def empty(self) -> Credits:
-        data = self.problem.learn_offline(
-            self._no_data(), lambda data, row: data.update(self.problem, row.feedback, row.used)
-        )
-        return Credits(data, Sum.of(0.0), jnp.zeros(()))
+        return Credits(self._no_data(), Sum.of(0.0), jnp.zeros(()))
+
+    def learn_row(self, state: Credits, row: OfflineRows) -> Credits:
+        return state._replace(data=state.data.update(self.problem, row.feedback, row.used))
 
     def total(self, state: Credits, proposal: Proposal) -> tuple[Array, Credits]:
         problem = self.problem

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxbandit.facts.conservative import ConservativeProblem
 from jaxbandit.numerics import where_tree
-from jaxbandit.protocol import Action, Agent, Draws, Round, State, expect, update_times
+from jaxbandit.protocol import Action, Agent, Draws, OfflineRows, Round, State, expect, update_times
 
 
 class Proposal(NamedTuple):
@@ -41,6 +41,14 @@ class Guard(abc.ABC):
 
     def update(self, state: State, action: Action, feedback: Any) -> State:
         """The state after that feedback."""
+        return state
+
+    def withdraw(self, state: State, action: Action) -> State:
+        """Undo `sent`."""
+        return state
+
+    def learn_row(self, state: State, row: OfflineRows) -> State:
+        """See `Agent.learn_row`."""
         return state
 
     def round_notes(self, state: State) -> tuple[Array, ...]:
@@ -113,6 +121,23 @@ class Reduction(Agent):
         guard = self.guard(problem.given(now.context)).update(state.guard, action, feedback)
         rounds = state.rounds + taught.astype(jnp.int32)
         return ReductionState(learner, rounds, jnp.bool_(False), guard)
+
+    def withdraw(
+        self, problem: ConservativeProblem, state: ReductionState, now: Round, action: Action
+    ) -> ReductionState:
+        own, proposal = own_round(state, now), problem.proposal(action)
+        learner = self.learner.withdraw(problem, state.learner, own, proposal)
+        learner = where_tree(state.taught, learner, state.learner)
+        guard = self.guard(problem.given(now.context)).withdraw(state.guard, action)
+        return ReductionState(learner, state.rounds, jnp.bool_(False), guard)
+
+    def learn_row(
+        self, problem: ConservativeProblem, state: ReductionState, row: OfflineRows
+    ) -> ReductionState:
+        learner = self.learner.learn_row(problem, state.learner, row)
+        return state._replace(
+            learner=learner, guard=self.guard(problem).learn_row(state.guard, row)
+        )
 
     def init(self, problem: ConservativeProblem, key: Array) -> ReductionState:
         expect(self, problem, self._problem_kind, self._example_env)

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ from jax import Array, lax
 from jaxbandit.facts.mdp import Episode, MDPProblem
 from jaxbandit.fields import Numeric, number, option
 from jaxbandit.numerics import best_of, random_priority
-from jaxbandit.protocol import Agent, Round, expect, weighted
+from jaxbandit.protocol import Agent, OfflineRows, Round, expect, weighted
 
 # From the next step's values, (S,), and the number of steps left, to this step's Q, (S, A).
 Backup = Callable[[Array, Array], Array]
@@ -47,10 +48,11 @@ class OptimisticPlanner(Agent):
         expect(self, problem, MDPProblem, "jb.instances.river_swim()")
         keys = jax.random.split(key, problem.states)
         priority = jax.vmap(lambda key: random_priority(key, problem.actions))(keys)
-        data = problem.learn_offline(
-            self.empty(problem), lambda data, row: data.update(problem, row.feedback, row.used)
-        )
-        return PlannerState(data, priority)
+        state = PlannerState(self.empty(problem), priority)
+        return problem.learn_offline(state, partial(self.learn_row, problem))
+
+    def learn_row(self, problem: MDPProblem, state: PlannerState, row: OfflineRows) -> PlannerState:
+        return state._replace(data=state.data.update(problem, row.feedback, row.used))
 
     def act(
         self, problem: MDPProblem, state: PlannerState, now: Round

@@ -1,5 +1,6 @@
 """UCB."""
 
+from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
@@ -16,7 +17,7 @@ from jaxbandit.estimators.arm_means import (
 from jaxbandit.facts.conservative import ArmsProblem
 from jaxbandit.fields import Numeric, number, option
 from jaxbandit.numerics import best_of, random_priority
-from jaxbandit.protocol import Agent, Feedback, Round, Weight, expect, weighted
+from jaxbandit.protocol import Agent, Feedback, OfflineRows, Round, Weight, expect, weighted
 
 
 class UCBState(NamedTuple):
@@ -58,11 +59,8 @@ class UCB(Agent):
 
     def init(self, problem: ArmsProblem, key: Array) -> UCBState:
         expect(self, problem, ArmsProblem, "jb.envs.ConservativeArms")
-        means = problem.learn_offline(
-            self._empty_means(problem),
-            lambda means, row: self._learn(problem, means, row.actions, row.feedback, row.used),
-        )
-        return UCBState(means, random_priority(key, problem.arms))
+        state = UCBState(self._empty_means(problem), random_priority(key, problem.arms))
+        return problem.learn_offline(state, partial(self.learn_row, problem))
 
     def act(self, problem: ArmsProblem, state: UCBState, now: Round) -> tuple[Array, UCBState]:
         return best_of(state.means.upper, state.priority), state
@@ -72,6 +70,10 @@ class UCB(Agent):
         self, problem: ArmsProblem, state: UCBState, now: Round, action: Array, feedback: Feedback
     ) -> UCBState:
         return state._replace(means=self._learn(problem, state.means, action, feedback, now.weight))
+
+    def learn_row(self, problem: ArmsProblem, state: UCBState, row: OfflineRows) -> UCBState:
+        means = self._learn(problem, state.means, row.actions, row.feedback, row.used)
+        return state._replace(means=means)
 
     def regret_bound(self, problem: ArmsProblem, rounds: Array) -> tuple[Array, Array]:
         """A first pull costs at most the range of the means, and a later one twice its width."""

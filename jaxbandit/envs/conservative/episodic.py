@@ -94,7 +94,7 @@ class EpisodicEnvironment(ConservativeEnvironment):
         problem, guarded = self.problem(1), Guarded.flat(action)
         policy, deferred = problem.by_step(guarded.policy), problem.is_baseline(guarded)
         value = evaluate(policy, problem.start, self._backup)
-        value = jnp.where(self._is_valid(policy), value, jnp.nan)
+        value = jnp.where(problem.is_policy(policy), value, jnp.nan)
         value = jnp.where(deferred, problem.baseline_value, value)
         state = state.record(value, problem.baseline_value, self.alpha, deferred)
         regret = jnp.maximum(self._value_of_optimum() - value, 0)
@@ -149,11 +149,6 @@ class EpisodicEnvironment(ConservativeEnvironment):
         if self.distribution == "bernoulli":
             paid = self._coin(paid, uniform[steps : 2 * steps])
         return Episode(jnp.concatenate([first[None], reached]), taken, paid)
-
-    def _is_valid(self, policy: Array) -> Array:
-        if is_random(policy):
-            return jnp.all(policy >= 0) & jnp.all(jnp.abs(jnp.sum(policy, axis=-1) - 1) < 1e-4)
-        return jnp.all((policy >= 0) & (policy < self._size[1]))
 
     def _optimal_q(self) -> np.ndarray:
         tables = [self._backup(np.zeros(self._size[0]))]
