@@ -115,8 +115,8 @@ class OfflineRows(NamedTuple):
     features: Any
     """The feature vectors, or None where the problem has none."""
     feedback: Any
-    used: Array
-    """Which of the rows count."""
+    used: Weight
+    """Which of the rows count, or how many times each does."""
 
 
 class Problem(eqx.Module):

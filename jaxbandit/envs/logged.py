@@ -66,10 +66,10 @@ class Logged(Wrapper):
     rows: Numeric = number(None, integer=True, at_least=0)
 
     def __post_init__(self) -> None:
-        self._check_indexes()
+        require_one_index(**{name: getattr(self, name) for name in _COLUMNS})
         looked_up = self.arms is None or isinstance(self.arms, ArmNumbers)
         if isinstance(self.env, Environment) and not looked_up:
-            self.arms = ArmNumbers(_arm_numbers(self.arms, self.env.arm_labels))
+            self.arms = ArmNumbers(arm_numbers(self.arms, self.env.arm_labels))
 
     def validate(self) -> None:
         if not isinstance(self.env, Environment):
@@ -105,18 +105,6 @@ class Logged(Wrapper):
             costs = costs.reshape(count, *problem.cost_shape or ())
         feedback = jax.tree.map(jnp.asarray, self.units.to_agent(self.rewards.ravel(), costs))
         return with_fields(problem, offline_rows=OfflineRows(arms, features, feedback, used))
-
-    def _check_indexes(self) -> None:
-        """Rows are paired by position, which pandas' users do not expect where indexes differ."""
-        given = {name: getattr(self, name) for name in _COLUMNS}
-        indexes = {name: x.index for name, x in given.items() if hasattr(x, "iloc")}
-        for (first, ours), (second, theirs) in itertools.pairwise(indexes.items()):
-            if len(ours) == len(theirs) and not ours.equals(theirs):
-                raise ValueError(
-                    f"{first} and {second} have different indexes, so their rows may not belong "
-                    "together. Take both from one DataFrame, or pass .to_numpy() to pair them by "
-                    "position."
-                )
 
     def _refuse(self, reason: str, *names: str) -> None:
         for name in names:
@@ -205,7 +193,20 @@ def _facts(env: Environment) -> Problem:
     return env.problem(1)
 
 
-def _arm_numbers(given: Any, labels: tuple[Hashable, ...] | None) -> np.ndarray:
+def require_one_index(**given: Any) -> None:
+    """Rows are paired by position, which pandas' users do not expect where indexes differ."""
+    indexes = {name: x.index for name, x in given.items() if hasattr(x, "iloc")}
+    for (first, ours), (second, theirs) in itertools.pairwise(indexes.items()):
+        if len(ours) == len(theirs) and not ours.equals(theirs):
+            raise ValueError(
+                f"{first} and {second} have different indexes, so their rows may not belong "
+                "together. Take both from one DataFrame, or pass .to_numpy() to pair them by "
+                "position."
+            )
+
+
+def arm_numbers(given: Any, labels: tuple[Hashable, ...] | None) -> np.ndarray:
+    """The number of each arm in a log's column."""
     if labels is None:
         raise TypeError("env has no list of arms; leave arms out, and give features.")
     if hasattr(given, "__array__"):

@@ -79,9 +79,14 @@ class Ridge(Estimator):
         return {message: remaining >= 1000 * jnp.finfo(remaining.dtype).eps}
 
     def init(self, problem: LinearProblem) -> RidgeState:
-        dimension, arms = problem.actions.dimension, problem.actions.tracked
+        dimension = problem.actions.dimension
         targets = 1 + (self._cost_shape(problem) or (1,))[0]
         ridge = LeastSquares.empty(dimension, targets, self.regularization, log_det=self._tight)
+        return self.holding(problem, ridge)
+
+    def holding(self, problem: LinearProblem, ridge: LeastSquares) -> RidgeState:
+        """The state that has this regression."""
+        dimension, arms = problem.actions.dimension, problem.actions.tracked
         # In two dimensions, evaluating an arm costs no more than updating it.
         if arms is None or dimension <= 2 or not self.track_arms:
             return RidgeState(ridge, None)

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbandit.agents.conservative.reduction import Proposal, Reduction, own_round
@@ -12,15 +13,31 @@ from jaxbandit.agents.learners.ucb import UCB
 from jaxbandit.agents.linear import LinearAgent
 from jaxbandit.agents.safe.base import CostAgent
 from jaxbandit.engine.keys import with_keys
-from jaxbandit.live import steps
-from jaxbandit.protocol import Context, Round, State
+from jaxbandit.live import chances, steps
+from jaxbandit.live.player import Player
+from jaxbandit.protocol import Round, State
 from jaxbandit.units import Units
 
 Columns = dict[str, Array]
 _ORDER = "reward", "width", "cost", "cost_width", "index", "certified", "affordable"
 
 
-def table(columns: Columns, units: Units) -> Columns:
+def table(player: Player, state: State, moment: steps.Moment, units: Units, pulls: Any) -> Any:
+    """See `Run.table`."""
+    import pandas as pd
+
+    found = _in_units(player(_of_arms, state, moment), units)
+    arms = pd.Index(player.labels, name="arm", tupleize_cols=False)
+    shown = pd.DataFrame({"pulls": pulls, **found}, arms)
+    if hasattr(moment.context, "available"):
+        shown["available"] = moment.context.available
+    choice = player.choose(state, moment)[0]
+    shown["chosen"] = np.arange(len(shown)) == choice.action
+    shown["probability"] = chances.of_arms(player, state, choice)
+    return shown
+
+
+def _in_units(columns: Columns, units: Units) -> Columns:
     """The columns in order and in the user's units."""
     found = jax.device_get(columns)
     width = found.get("width")
@@ -40,11 +57,11 @@ def table(columns: Columns, units: Units) -> Columns:
     return flat
 
 
-def of_arms(setup: steps.Setup, state: State, t: Any, context: Context) -> Columns:
-    """The columns that apply to the agent in round `t`."""
+def _of_arms(setup: steps.Setup, state: State, moment: steps.Moment) -> Columns:
+    """The columns that apply to the agent at this moment."""
     agent, problem, _ = setup
     with jax.default_matmul_precision("highest"):
-        return _beliefs(agent, problem, with_keys(state), steps.round_of(setup, t, context))
+        return _beliefs(agent, problem, with_keys(state), steps.round_of(setup, moment))
 
 
 @functools.singledispatch

@@ -1,8 +1,9 @@
 """Checking each round's context and feedback, before an agent sees them."""
 
+import dataclasses
 import math
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,32 +15,132 @@ from jaxbandit.facts.conservative import BaselineOffer, ContextualProblem
 from jaxbandit.facts.linear import LinearProblem, SafeProblem
 from jaxbandit.facts.mdp import MDPProblem
 from jaxbandit.fields import NumberRule
+from jaxbandit.live import episodes
 from jaxbandit.names import find
-from jaxbandit.protocol import Context, Feedback, Problem
+from jaxbandit.protocol import Context, Feedback, SomeProblem
 from jaxbandit.units import Units
 
-_NUMBER, _COSTS, _TABLE = NumberRule(), NumberRule((0, 1)), NumberRule((2,))
+_REWARDS, _COSTS, _TABLE = NumberRule((0, 1)), NumberRule((0, 1, 2)), NumberRule((2,))
 _SLACK = 1 + 1e-6
 
 
-def context_of(
-    problem: Problem, labels: Any, units: Units, context: Any, available: Any, baseline: Any
-) -> Context:
-    """The round's context, in the form in which the simulator gives it to agents."""
-    if (baseline is not None) != isinstance(problem, ContextualProblem):
-        raise TypeError(
-            "baseline, the baseline's arm in this round, must be given for a conservative problem "
-            "with contexts, and for no other."
+class Given(NamedTuple):
+    """What a user said of one round, or of several."""
+
+    reward: Any = None
+    cost: Any = None
+    feedback: Any = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """Turns what a user gives into what the simulator would give an agent."""
+
+    problem: SomeProblem
+    labels: Any
+    units: Units
+    replay: Any = None
+    """The replayed table, if there is one that can encode a raw row."""
+
+    def context(self, context: Any, available: Any, baseline: Any) -> tuple[Context, Units | None]:
+        """The round's context, and the units of its feedback if it has its own."""
+        problem = self.problem
+        if (baseline is not None) != isinstance(problem, ContextualProblem):
+            raise TypeError(
+                "baseline, the baseline's arm in this round, must be given for a conservative "
+                "problem with contexts, and for no other."
+            )
+        if isinstance(problem, LinearProblem) and isinstance(problem.actions, Contextual):
+            features, units = self.features(context)
+            return _offer(problem, self.labels, features, available, baseline), units
+        if available is not None or (isinstance(problem, StandardProblem) and context is not None):
+            raise TypeError(
+                "The arms of this problem never change; leave out context and available. For "
+                "arms that do, start with jb.live.Supplied."
+            )
+        return finite("context", context), None
+
+    def features(self, context: Any) -> tuple[np.ndarray, Units | None]:
+        """The features of every arm, and the units as in `context`."""
+        if self.replay is not None:
+            own_units = hasattr(self.replay, "units_for")
+            if own_units or isinstance(context, Mapping) or hasattr(context, "iloc"):
+                units = self.replay.units_for(context) if own_units else None
+                return self.replay.encode(context), units
+        table = _features(context, self.labels, self.problem.actions.dimension)
+        return self.units.features_to_agent(table), None
+
+    def split(self, given: Given, several: bool = False) -> tuple[list[Given], bool]:
+        """What was said of each round, and whether it came as a list."""
+        reward, cost, feedback = given
+        if feedback is not None:
+            if reward is not None or cost is not None:
+                raise TypeError("Give reward and cost, or feedback, but not both.")
+            if isinstance(self.problem, MDPProblem):
+                several = episodes.are_several(feedback)
+            each = columns.listed(feedback) if several else [feedback]
+            return [Given(feedback=one) for one in each], several
+        if isinstance(self.problem, MDPProblem):
+            raise TypeError("An MDP's feedback is a whole episode; pass it as feedback=....")
+        if reward is None:
+            raise TypeError("reward is missing. If an action's feedback is lost, call lose().")
+        reward = _REWARDS.cast("reward", reward)
+        cost = None if cost is None else _COSTS.cast("cost", cost)
+        if not reward.ndim:
+            return [Given(reward, cost)], False
+        if cost is not None and cost.shape[:1] != reward.shape:
+            raise ValueError(
+                f"cost must have a row for each of the {len(reward):,} rewards; got shape "
+                f"{cost.shape}."
+            )
+        return [Given(x, None if cost is None else cost[n]) for n, x in enumerate(reward)], True
+
+    def feedback(self, given: Given, units: Units | None = None, refused: bool = False) -> Any:
+        """One of the rounds of `split`, in the agent's units."""
+        if given.feedback is None:
+            return (units or self.units).to_agent(*self._checked(given.reward, given.cost))
+        if isinstance(self.problem, MDPProblem):
+            return episodes.checked(self.problem, given.feedback, refused)
+        return finite("feedback", given.feedback)
+
+    def _checked(self, reward: Any, cost: Any) -> Feedback:
+        problem = self.problem
+        if not isinstance(problem, StandardProblem):
+            return Feedback(reward, cost)
+        if (shape := problem.cost_shape) is not None:
+            if cost is None:
+                raise TypeError("cost is missing; give it with the reward.")
+            if cost.size != math.prod(shape):
+                raise ValueError(
+                    f"cost must have an entry for each of the {math.prod(shape)} constraints; "
+                    f"got {cost.size}."
+                )
+            cost = cost.reshape(shape)
+        elif cost is not None:
+            raise TypeError("This problem has no cost constraint; leave cost out.")
+        if (limits := problem.reward_limits) and not within(reward, limits):
+            raise ValueError(
+                f"reward must be within reward_range=({limits[0]:g}, {limits[1]:g}), "
+                f"as no noise was given; got {reward}."
+            )
+        return Feedback(reward, cost)
+
+
+def finite(name: str, tree: Any) -> Any:
+    """A pytree as NumPy arrays of its own, if all its numbers are finite."""
+    tree = jax.tree.map(np.array, tree, is_leaf=lambda node: isinstance(node, list))
+    if not all(x.dtype.kind in "biuf" and np.isfinite(x).all() for x in jax.tree.leaves(tree)):
+        raise ValueError(f"{name} must hold only finite numbers; got {tree!r:.80}.")
+    return tree
+
+
+def require_sound(broken: Any, dtype: str) -> None:
+    """Raise if a step said that its data broke the agent's state."""
+    if broken:
+        raise ValueError(
+            f"This feedback would make the agent's state NaN or infinite in {dtype}, so it was "
+            "not used. Check its size."
         )
-    if isinstance(problem, LinearProblem) and isinstance(problem.actions, Contextual):
-        features = units.features_to_agent(_features(context, labels, problem.actions.dimension))
-        return _offer(problem, labels, features, available, baseline)
-    if available is not None or (isinstance(problem, StandardProblem) and context is not None):
-        raise TypeError(
-            "The arms of this problem never change; leave out context and available. For "
-            "arms that do, start with jb.live.Supplied."
-        )
-    return finite("context", context)
 
 
 def _offer(
@@ -64,43 +165,6 @@ def _offer(
     if not offered[arm := find(baseline, labels, "arm")]:
         raise ValueError(f"baseline={baseline!r} is not available; offer it in every round.")
     return BaselineOffer(features, offered, np.asarray(arm, np.int32))  # type: ignore[arg-type]
-
-
-def feedback_of(problem: Problem, units: Units, reward: Any, cost: Any) -> Feedback:
-    """A bandit's feedback, in the agent's units."""
-    if isinstance(problem, MDPProblem):
-        raise TypeError("An MDP's feedback is a whole episode; pass it as update(feedback=...).")
-    if reward is None:
-        raise TypeError("reward is missing. If the round's feedback was lost, call cancel().")
-    reward = _NUMBER.cast("reward", reward)
-    cost = None if cost is None else _COSTS.cast("cost", cost)
-    if not isinstance(problem, StandardProblem):
-        return units.to_agent(reward, cost)
-    if (shape := problem.cost_shape) is not None:
-        if cost is None:
-            raise TypeError("cost is missing; call update(reward, cost).")
-        if cost.size != math.prod(shape):
-            raise ValueError(
-                f"cost must have an entry for each of the {math.prod(shape)} constraints; "
-                f"got {cost.size}."
-            )
-        cost = cost.reshape(shape)
-    elif cost is not None:
-        raise TypeError("This problem has no cost constraint; leave cost out.")
-    if (limits := problem.reward_limits) and not within(reward, limits):
-        raise ValueError(
-            f"reward must be within reward_range=({limits[0]:g}, {limits[1]:g}), "
-            f"as no noise was given; got {reward}."
-        )
-    return units.to_agent(reward, cost)
-
-
-def finite(name: str, tree: Any) -> Any:
-    """A pytree as NumPy arrays, if all its numbers are finite."""
-    tree = jax.tree.map(np.asarray, tree, is_leaf=lambda node: isinstance(node, list))
-    if not all(x.dtype.kind in "biuf" and np.isfinite(x).all() for x in jax.tree.leaves(tree)):
-        raise ValueError(f"{name} must hold only finite numbers; got {tree!r:.80}.")
-    return tree
 
 
 def _features(context: Any, labels: tuple[Hashable, ...], dimension: int) -> np.ndarray:

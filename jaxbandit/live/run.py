@@ -1,40 +1,31 @@
 """One agent, stepped by hand."""
 
 import os
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Hashable
+from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbandit.actions.supplied import as_names
-from jaxbandit.engine.precision import precision
-from jaxbandit.engine.user_code import Jitted
+from jaxbandit.data import columns
+from jaxbandit.envs.logged import require_one_index
 from jaxbandit.experiment.arguments import seed_number
-from jaxbandit.experiment.config import describe, difference, versions
 from jaxbandit.facts.conservative import ArmsProblem
-from jaxbandit.facts.linear import BestSafeAction
-from jaxbandit.live import beliefs, inputs, steps
-from jaxbandit.machine import require_xla
-from jaxbandit.protocol import Action, Agent, Context, Problem, State
+from jaxbandit.live import actions, beliefs, carry, chances, inputs, log, monitor, steps
+from jaxbandit.live.player import Player
+from jaxbandit.live.progress import Latest, Progress
+from jaxbandit.live.rounds import Issued
+from jaxbandit.protocol import Agent, Context, Problem, State
 from jaxbandit.units import Units
-
-_KIND = "jaxbandit live run"
-
-
-class Pending(NamedTuple):
-    """A round that has its action and awaits its feedback."""
-
-    context: Context
-    action: Action
-    state: State
 
 
 class Run:
-    """An agent that takes turns with you: `act`, then `update`, up to the problem's horizon.
+    """An agent that gives you actions with `act`, and takes their feedback with `update`.
 
-    A call that raises changes nothing. `safe`, `conservative`, `linear` and `like` build one from
-    the public facts; use the class itself for any other `Problem`.
+    Any number of actions may be open, and a call that raises changes nothing. `safe`,
+    `conservative`, `linear` and `like` build one from the public facts; use the class itself for
+    any other `Problem`.
 
     Args:
         agent: Any agent.
@@ -45,6 +36,7 @@ class Run:
         units: How to turn the feedback and contexts that you give into what the problem expects,
             such as `env.units`. By default they are taken as they are.
         origin: A feature vector to subtract from each row of a context, in place of the units'.
+        replay: The replayed table that `problem` came from, so that contexts can be its raw rows.
     """
 
     def __init__(
@@ -57,6 +49,7 @@ class Run:
         labels: Any = None,
         units: Units | None = None,
         origin: Any = None,
+        replay: Any = None,
     ) -> None:
         for name, value, kind in (("agent", agent, Agent), ("problem", problem, Problem)):
             if not isinstance(value, kind):
@@ -65,173 +58,247 @@ class Run:
         self.units = Units() if units is None else units
         if origin is not None:
             self.units = self.units._replace(origin=np.asarray(origin, float))
-        require_xla()
-        with precision(dtype):
-            self.dtype = jax.dtypes.canonicalize_dtype(float).name
-            self._jitted = Jitted(agent, problem)
-            # Copies, so that a later edit of the user's arrays cannot reach into this run.
-            setup = jax.tree.map(_copied, (agent, problem, np.uint32(self.seed)))
-            self._setup = jax.device_put(setup)
-            self.state, requirements = self._step(steps.start)
-        self.problem = jax.device_get(self._setup[1])
-        for message, met in requirements.items():
-            if not met:
-                raise ValueError(message)
-        self.rounds = 0
-        """How many rounds have had their feedback."""
-        self.pulls = None if self.labels is None else np.zeros(len(self.labels), np.int64)
-        self._pending: Pending | None = None
+        # The second is told of every row that `learn` is given.
+        self._first_player = self._player = Player(agent, problem, self.seed, dtype, self.labels)
+        self.problem, self.dtype = self._player.problem, self._player.dtype
+        self._reader = inputs.Reader(self.problem, self.labels, self.units, replay)
+        self._monitor = monitor.Monitor(agent, self.problem, self.units)
+        pulls = None if self.labels is None else np.zeros(len(self.labels), np.int64)
+        self._progress = Progress(self._player.first_state, pulls)
+
+    @property
+    def state(self) -> State:
+        """The agent's own state."""
+        return self._progress.state
+
+    @property
+    def rounds(self) -> int:
+        """How many rounds are closed, with their feedback or as lost."""
+        return self._progress.rounds
+
+    @property
+    def pulls(self) -> np.ndarray | None:
+        """How many of those rounds played each arm."""
+        return self._progress.pulls
 
     @property
     def pending(self) -> Any:
-        """The action that awaits its feedback, or None."""
-        if self._pending is None:
-            return None
-        action = self._pending.action
-        return action if self.labels is None else self.labels[action]
+        """The oldest action that awaits its feedback, or None."""
+        return next(map(self._shown, self._progress.queue.open.values()), None)
+
+    @property
+    def open(self) -> dict[int, Any]:
+        """Every action that awaits its feedback, by ticket, from the oldest on."""
+        return {ticket: self._shown(one) for ticket, one in self._progress.queue.open.items()}
+
+    @property
+    def ticket(self) -> int | None:
+        """The number that names the latest action, or None before the first."""
+        return self._progress.tickets or None
+
+    @property
+    def probability(self) -> float:
+        """The probability with which the latest action was chosen, as in `table`."""
+        if (latest := self._progress.latest) is None:
+            raise RuntimeError("No action was just chosen; read probability after act.")
+        if not chances.is_random(self._player, latest.before):
+            return 1.0
+        if self.labels is None:
+            raise TypeError("A random agent has probabilities only where there is a list of arms.")
+        shares = chances.of_arms(self._player, latest.before, latest.choice)
+        return float(shares[latest.choice.action])
+
+    @property
+    def contradictions(self) -> dict[str, str]:
+        """Each stated fact that the feedback has contradicted, with the evidence."""
+        return dict(self._progress.tally.found)
 
     def act(self, context: Any = None, *, available: Any = None, baseline: Any = None) -> Any:
-        """The next action: an arm's label, or else the agent's own action as NumPy arrays.
+        """The next action: an arm's label, an MDP's policy, or the agent's own action in NumPy.
 
         Args:
-            context: Where there are contexts, this round's (K, d) features.
+            context: Where there are contexts, this round's (K, d) features, or a replay's raw row.
             available: The arms on offer, by label or as a flag for each. The default is all.
             baseline: In a conservative problem with contexts, this round's baseline arm.
         """
-        if self._pending is not None:
+        progress = self._progress
+        if progress.queue.open and self._player.one_at_a_time:
             raise RuntimeError(
-                f"The action {self.pending!r:.60} still awaits its feedback. Call update, or "
-                "cancel if it was not played."
+                f"The action {self.pending!r:.60} still awaits its feedback, so call update first. "
+                f"For several open actions, {self._player.one_at_a_time}"
             )
-        if self.rounds >= self.problem.horizon:
+        if progress.played >= self.problem.horizon:
             raise RuntimeError(
-                f"All {self.rounds:,} rounds of the horizon are played, and the agent's widths "
-                "were built for no more. Start a run with a longer horizon."
+                f"All {progress.played:,} rounds of the horizon are played, and the agent's widths "
+                "were built for no more. Save the run, and restore it with a longer horizon."
             )
-        self._pending = self._choose(self._context(context, available, baseline))
-        return self.pending
+        context, units = self._reader.context(context, available, baseline)
+        choice, state = self._player.choose(progress.state, self._next(context))
+        progress.latest, progress.state = Latest(choice, progress.state), state
+        progress.tickets, progress.draws = progress.tickets + 1, progress.draws + 1
+        progress.queue.add(issued := Issued(progress.tickets, choice, units))
+        return self._shown(issued)
 
-    def update(self, reward: Any = None, cost: Any = None, *, feedback: Any = None) -> None:
-        """Learn what the last action gave. `feedback` is any other kind, passed on as it is."""
-        if self._pending is None:
-            raise RuntimeError("No action awaits feedback; call act first.")
-        if feedback is None:
-            feedback = inputs.feedback_of(self.problem, self.units, reward, cost)
-        elif reward is not None or cost is not None:
-            raise TypeError("Give reward and cost, or feedback, but not both.")
-        context, action, state = self._pending
-        with precision(self.dtype), np.errstate(over="ignore"):
-            given = inputs.finite("feedback", feedback)
-            state, broken = self._step(steps.update, state, self._t, context, action, given)
-        if broken:
+    def update(
+        self, reward: Any = None, cost: Any = None, *, feedback: Any = None, ticket: Any = None
+    ) -> None:
+        """Close an open action with what it gave, or several with a list.
+
+        Args:
+            reward, cost: What was observed. For several actions, each has a row for every one.
+            feedback: In their place, an MDP's episode, or any other kind that the agent takes.
+            ticket: The action's ticket, or a list of them. The default is the oldest open ones.
+        """
+        queue, given = self._progress.queue, inputs.Given(reward, cost, feedback)
+        each, several = self._reader.split(given, several=np.ndim(ticket) > 0)
+        if several:
+            require_one_index(ticket=ticket, **given._asdict())
+        rounds = queue.oldest(len(each)) if ticket is None else queue.named(columns.listed(ticket))
+        if len(rounds) != len(each):
             raise ValueError(
-                f"This feedback would make the agent's state NaN or infinite in {self.dtype}, so "
-                "it was not used. Check its size."
+                f"ticket names {len(rounds):,} actions, and there is feedback for {len(each):,}."
             )
-        self.state, self._pending, self.rounds = state, None, self.rounds + 1
-        if self.pulls is not None:
-            self.pulls[action] += 1
+        changes: dict[int, Issued | None] = {}
+        for one, said in zip(rounds, each, strict=True):
+            read = self._reader.feedback(said, one.units, actions.is_refused(one.choice.action))
+            changes[one.ticket] = one._replace(closed=True, feedback=read)
+        self._settle(changes, self.state)
 
-    def cancel(self) -> None:
-        """Forget the action that awaits feedback, as if `act` had not been called."""
-        self._pending = None
+    def lose(self, ticket: Any = None) -> None:
+        """Close actions that were played, and whose feedback will never come.
+
+        A budget counts each at its worst for good. The default is the oldest open action.
+        """
+        queue = self._progress.queue
+        rounds = queue.oldest(1) if ticket is None else queue.named(columns.listed(ticket))
+        if self._player.one_at_a_time:
+            name = type(self.agent).__name__
+            warnings.warn(f"{name}'s guarantee does not cover lost feedback.", stacklevel=2)
+        self._settle({one.ticket: one._replace(closed=True) for one in rounds}, self.state)
+
+    def cancel(self, ticket: Any = None) -> None:
+        """Forget open actions that were never played. The default is the newest, if any."""
+        progress = self._progress
+        if ticket is None:
+            ticket = next(reversed(progress.queue.open), [])
+        rounds, state, latest = progress.queue.named(columns.listed(ticket)), self.state, None
+        for one in sorted(rounds, key=lambda one: -one.ticket):
+            if one.ticket == progress.tickets and (latest := self._undoable):
+                state = latest.before
+            else:
+                state = self._player(steps.withdraw, state, one.choice)
+        self._settle({one.ticket: None for one in rounds}, state)
+        if latest:
+            progress.latest, progress.draws = None, progress.draws - 1
+
+    def learn(
+        self,
+        arm: Any = None,
+        reward: Any = None,
+        cost: Any = None,
+        *,
+        context: Any = None,
+        features: Any = None,
+        feedback: Any = None,
+    ) -> None:
+        """Learn from one row of a log, or from a table. It earns no budget, and takes no round.
+
+        Args:
+            arm: What was played, as `act` would return it: one for each row, or one label for all.
+            reward, cost, feedback: As in `update`.
+            context: Where there are contexts, that of each row, as `act` takes it.
+            features: In place of `arm` and `context`, the features of what each row played.
+        """
+        progress, given = self._progress, inputs.Given(reward, cost, feedback)
+        carry.require_still_saving(self._player, progress.played, "a log")
+        rows = log.rows_of(self._player, self._reader, arm, given, context, features)
+        summary = log.summary(self.problem, progress.log, rows)
+        player = log.informed(self._first_player, summary)
+        state = log.learned(player, self.state, rows)
+        tally = self._monitor.after_rows(progress.tally, rows)
+        self._player, progress.log = player, summary
+        progress.state, progress.latest = state, None
+        self._report(tally, stacklevel=3)
 
     def table(self, context: Any = None, *, available: Any = None, baseline: Any = None) -> Any:
         """A DataFrame of what the agent believes of each arm, and which it would choose now.
 
-        The arguments are `act`'s. Without them, a round that awaits feedback lends its own.
+        The arguments are `act`'s. Without them, the newest open round lends its own, and right
+        after `act` the table is the one by which that action was chosen.
         """
-        import pandas as pd
-
         if self.labels is None:
             raise TypeError("This problem has no list of arms to show. Read run.state instead.")
-        if self._pending is None or any(x is not None for x in (context, available, baseline)):
-            context = self._context(context, available, baseline)
+        state, waiting = self.state, self._progress.queue.open
+        if not waiting or any(x is not None for x in (context, available, baseline)):
+            context, units = self._reader.context(context, available, baseline)
+            moment = self._next(context)
         else:
-            context = self._pending.context
-        with precision(self.dtype):
-            found = self._step(beliefs.of_arms, self.state, self._t, context)
-        found = beliefs.table(found, self.units)
-        arms = pd.Index(self.labels, name="arm", tupleize_cols=False)
-        table = pd.DataFrame({"pulls": self.pulls, **found}, arms)
-        if hasattr(context, "available"):
-            table["available"] = context.available
-        table["chosen"] = np.arange(len(table)) == self._choose(context).action
-        return table
+            newest = waiting[next(reversed(waiting))]
+            moment, units = self._next(newest.choice.moment.context), newest.units
+            if newest.ticket == self.ticket and (latest := self._undoable):
+                state, moment = latest.before, latest.choice.moment
+        return beliefs.table(self._player, state, moment, units or self.units, self.pulls)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state, with any action that awaits feedback. The file is replaced at once."""
-        from jaxbandit.experiment import archive
+        """Write the state, with every open action. The file is replaced at once."""
+        from jaxbandit.live import files
 
-        pending = self._pending and self._pending._replace(state=_arrays(self._pending.state))
-        progress = {"rounds": self.rounds, "pulls": self.pulls, "state": _arrays(self.state)}
-        groups = {"config": self._config(), "progress": progress, "pending": pending}
-        groups["versions"] = versions()
-        archive.write(
-            archive.file_path("path", path), _KIND, {k: archive.Group(v) for k, v in groups.items()}
-        )
+        files.write(path, self._first_player, self.units, self._progress)
 
     def restore(self, path: str | os.PathLike[str]) -> "Run":
-        """Continue from a file that a run with the same agent, problem and seed saved."""
-        from jaxbandit.experiment import archive
-        from jaxbandit.experiment.format_1.live import upgrade
+        """Continue from a file of the same run. This one may have more arms or a longer horizon."""
+        from jaxbandit.live import files
 
-        file = archive.read(archive.file_path("path", path)).require(_KIND)
-        if file.version == 1:
-            upgrade(file.groups, self.problem, self.state)
-        progress, pending = file.groups["progress"], file.groups["pending"]
-        # The problem's numbers may have been computed in float32.
-        found = difference(file.groups["config"], self._config(), rounding=1e-6)
-        own, layout = jax.tree.flatten(self.state)
-        if [(x.shape, x.dtype) for x in progress["state"]] != [(x.shape, x.dtype) for x in own]:
-            found = found or "the agent's state has another layout"
-        if found:
-            raise ValueError(
-                f"{file.path} belongs to another run: {found}. Start the run as before."
-            )
-        if pending:
-            context, action, leaves = pending
-            if not isinstance(action, np.ndarray):
-                # A file cannot rebuild every class of action, but the agent can show its own.
-                like = self._choose(context).action
-                action = jax.tree.unflatten(jax.tree.structure(like), jax.tree.leaves(action))
-            pending = Pending(context, action, jax.tree.unflatten(layout, leaves))
-        self.state, self._pending = jax.tree.unflatten(layout, progress["state"]), pending
-        self.rounds, self.pulls = progress["rounds"], progress["pulls"]
+        progress = files.read(path, self._first_player, self.units)
+        self._player, self._progress = log.informed(self._first_player, progress.log), progress
         return self
 
     def __repr__(self) -> str:
-        name = type(self.agent).__name__
-        return f"<Run of {name}: {self.rounds:,} of {self.problem.horizon:,} rounds>"
+        queue, name = self._progress.queue, type(self.agent).__name__
+        counts = {"open": len(queue.open), "held back": len(queue.rounds) - len(queue.open)}
+        waiting = "".join(f", {count:,} {kind}" for kind, count in counts.items() if count)
+        return f"<Run of {name}: {self.rounds:,} of {self.problem.horizon:,} rounds{waiting}>"
 
     @property
-    def _t(self) -> np.int32:
-        return np.int32(self.rounds + 1)
+    def _undoable(self) -> Latest | None:
+        latest = self._progress.latest
+        return latest if latest and latest.is_last_change else None
 
-    def _step(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self._jitted(function, self._setup, *arguments)
+    def _next(self, context: Context) -> steps.Moment:
+        played, draws = self._progress.played, self._progress.draws
+        return steps.Moment(np.int32(played + 1), np.int32(draws + 1), context)
 
-    def _context(self, *given: Any) -> Context:
-        return inputs.context_of(self.problem, self.labels, self.units, *given)
+    def _shown(self, one: Issued) -> Any:
+        return actions.shown(self.problem, self.labels, one.choice.action)
 
-    def _choose(self, context: Context) -> Pending:
-        with precision(self.dtype):
-            action, state = self._step(steps.act, self.state, self._t, context)
-        if isinstance(action, BestSafeAction):
-            raise TypeError("agent asks the simulator for the truth, so it cannot run live.")
-        action = jax.tree.map(np.asarray, action)
-        if self.labels is not None and not (
-            np.shape(action) == () and action.dtype.kind in "iu" and 0 <= action < len(self.labels)
-        ):
-            raise ValueError(f"agent chose {action!r:.60}, which is not the number of an arm.")
-        return Pending(context, action, state)
+    def _settle(self, changes: dict[int, Issued | None], state: State) -> None:
+        """Close these rounds, or drop those that are None, and learn from all that are then due."""
+        progress, player = self._progress, self._player
+        due = progress.queue.due(changes)
+        heard = [one for one in due if one.feedback is not None]
+        for one in heard:
+            after, broken = player(steps.update, state, one.choice, one.feedback)
+            if one.ticket in changes:
+                inputs.require_sound(broken, self.dtype)
+            # Held feedback passed its trial. If it overflows now, it can only count as lost.
+            state = state if broken else after
+        closed, last = list(filter(None, changes.values())), due[-1].ticket if due else 0
+        for one in closed:
+            if one.ticket > last and one.feedback is not None:
+                trial = player(steps.update, state, one.choice, one.feedback)
+                inputs.require_sound(trial[1], self.dtype)
+        tally = self._monitor.after_rounds(progress.tally, player, heard)
+        progress.queue.apply(changes, due)
+        progress.count(closed)
+        if changes:
+            progress.move_on(state)
+        self._report(tally, stacklevel=4)
 
-    def _config(self) -> dict[str, Any]:
-        names = "agent", "problem", "seed", "dtype", "labels"
-        units = self.units._asdict()
-        origin = units.pop("origin")
-        given = {name: getattr(self, name) for name in names}
-        return describe(given | {"units": list(units.values()), "origin": origin})
+    def _report(self, tally: monitor.Tally, stacklevel: int) -> None:
+        said, self._progress.tally = self._progress.tally.found, tally
+        for fact in tally.found:
+            if fact not in said:
+                warnings.warn(monitor.warning(fact, tally.found[fact]), stacklevel=stacklevel)
 
 
 def _labels(problem: Problem, given: Any) -> tuple[Hashable, ...] | None:
@@ -244,11 +311,3 @@ def _labels(problem: Problem, given: Any) -> tuple[Hashable, ...] | None:
     if not len(labels) == len(set(labels)) == len(own or labels):
         raise ValueError("labels must give each of the problem's arms a name of its own.")
     return labels
-
-
-def _copied(leaf: Any) -> Any:
-    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
-
-
-def _arrays(state: State) -> list[np.ndarray]:
-    return [np.asarray(leaf) for leaf in jax.tree.leaves(state)]

@@ -9,7 +9,6 @@ import numpy as np
 from jaxbandit.actions import ActionSet, Contextual, Finite
 from jaxbandit.actions.supplied import as_names
 from jaxbandit.data import columns
-from jaxbandit.data.replay import SafeReplay
 from jaxbandit.engine.precision import precision
 from jaxbandit.engine.trial import Version
 from jaxbandit.engine.user_code import Jitted
@@ -33,7 +32,8 @@ _VECTOR, _ALPHA = NumberRule((1,)), NumberRule(bounds=tuple(checks.ALPHA.items()
 def like(agent: Agent, env: Environment, horizon: int, *, seed: int = 0, dtype: Any = None) -> Run:
     """Take an agent live with the public facts of the environment that it was tried on.
 
-    Feedback is in the environment's own units: those of the table, for one from `jb.data`.
+    Feedback is in the environment's own units: those of the table, for one from `jb.data`. For
+    a replay, `act` takes a raw row with the table's columns.
 
     >>> import jaxbandit as jb
     >>> like(jb.agents.NCSLUCB(), jb.instances.two_axes(), horizon=1000)
@@ -41,8 +41,6 @@ def like(agent: Agent, env: Environment, horizon: int, *, seed: int = 0, dtype: 
     """
     if not isinstance(env, Environment):
         raise TypeError(f"env must be one jb.Environment; got {env!r:.80}.")
-    if isinstance(innermost(env), SafeReplay):
-        raise TypeError("env knows only its table's rows. Use jb.live.safe with jb.live.Supplied.")
     require_xla()
     with precision("float64"):
         units = jax.device_get(units_of(env))
@@ -50,7 +48,9 @@ def like(agent: Agent, env: Environment, horizon: int, *, seed: int = 0, dtype: 
     labels = Version(repr(env.arm_labels))
     with precision(dtype):
         problem = Jitted(env)(_problem, env, _horizon(horizon), labels)
-    return Run(agent, problem, seed=seed, dtype=dtype, labels=env.arm_labels, units=units)
+    replay = innermost(env) if hasattr(innermost(env), "encode") else None
+    known = {"labels": env.arm_labels, "units": units, "replay": replay}
+    return Run(agent, problem, seed=seed, dtype=dtype, **known)
 
 
 def safe(

@@ -248,7 +248,7 @@ def test_an_edited_env_takes_effect_in_trajectories_and_live():
 def test_a_live_runs_compiled_code_goes_with_it():
     run = jb.live.like(playing(lambda t: 0), ENV, 1)
     run.act()
-    compiled = [weakref.ref(function) for function in run._jitted._own.values()]
+    compiled = [weakref.ref(function) for function in run._player.jitted._own.values()]
     del run
     gc.collect()
     assert [function() for function in compiled] == [None, None]

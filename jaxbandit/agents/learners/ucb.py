@@ -79,7 +79,7 @@ class UCB(Agent):
         """A first pull costs at most the range of the means, and a later one twice its width."""
         arms = self.unknown_arms(problem)
         if problem.offline_rows is not None:
-            rounds += len(problem.offline_rows.used)
+            rounds += jnp.sum(problem.offline_rows.used.astype(float))
         first_pulls = arms * (problem.highest - problem.lowest)
         return 2 * jnp.sqrt(arms * self.psi(problem)(rounds)), first_pulls
 

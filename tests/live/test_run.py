@@ -151,7 +151,8 @@ def test_linear_table_by_hand():
     agent = jb.agents.LCLUCB(kappa=3)
     run = live.safe(agent, arms, 9, threshold=0.6, noise=0, norm_bound=1, dtype="float64")
     assert run.act() == "small"
-    run.update(reward=2.5, cost=0.25)
+    with pytest.warns(live.ContradictionWarning, match="norm_bound"):
+        run.update(reward=2.5, cost=0.25)
     # G = 1.25, so theta-hat = 1, gamma-hat = 0.1 and w(x) = x / sqrt(1.25).
     x, shown = np.array([0.5, 1]), run.table()
     expected = np.array([x, x / 1.25**0.5, 0.1 * x, x + 3 * x / 1.25**0.5]).T
@@ -207,16 +208,18 @@ def test_a_users_own_agent_may_hold_infinity_but_not_nan():
     with pytest.raises(ValueError, match="NaN"):
         run.update(-1)
     run.update(0)
-    assert run.table().to_dict("list") == {"pulls": [1, 0], "chosen": [False, True]}
+    assert run.table().to_dict("list") == {
+        "pulls": [1, 0],
+        "chosen": [False, True],
+        "probability": [0, 1],
+    }
 
 
-def test_turns_must_alternate_and_stop_at_the_horizon():
+def test_feedback_needs_an_action_and_actions_stop_at_the_horizon():
     run = axes_run(horizon=2)
     with pytest.raises(RuntimeError, match="call act first"):
         run.update(0, 0)
     first = run.act()
-    with pytest.raises(RuntimeError, match="awaits"):
-        run.act()
     run.cancel()
     assert play(run, 2)[0] == first
     with pytest.raises(RuntimeError, match="horizon"):
@@ -303,7 +306,7 @@ def test_a_restored_run_continues_bit_for_bit(tmp_path):
         ({"agent": jb.agents.LCLUCB()}, "agent"),
         ({"agent": NCSLUCB(delta=0.1)}, "agent.delta"),
         ({"threshold": 0.8}, "problem.threshold"),
-        ({"horizon": 500}, "problem.horizon"),
+        ({"horizon": 100}, "problem.horizon"),
         ({"seed": 1}, "seed"),
     ],
 )

@@ -1,0 +1,151 @@
+"""A live run on disk."""
+
+import itertools
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbandit.experiment import archive
+from jaxbandit.experiment.config import describe, difference, versions
+from jaxbandit.experiment.format_1 import live as format_1
+from jaxbandit.live import carry, log, steps
+from jaxbandit.live.player import Player
+from jaxbandit.live.progress import Latest, Progress
+from jaxbandit.live.rounds import Issued, Queue
+from jaxbandit.protocol import Problem, State
+from jaxbandit.units import Units
+
+_KIND = "jaxbandit live run"
+_PLAIN = "rounds", "pulls", "tickets", "draws", "log", "tally"
+
+
+def write(path: Any, player: Player, units: Units, progress: Progress) -> None:
+    """See `Run.save`."""
+    saved = {name: getattr(progress, name) for name in _PLAIN}
+    latest = progress.latest
+    saved["state"] = _arrays(progress.state)
+    saved["latest"] = latest and latest._replace(before=_arrays(latest.before))
+    # One table for each run of like rounds, since a file is slow to take many small arrays.
+    like = itertools.groupby(progress.queue.rounds.values(), _form)
+    groups = {
+        "config": _config(player, player.problem, player.labels, units),
+        "progress": saved,
+        "pending": [log.stacked(list(rounds)) for _, rounds in like],
+        "versions": versions(),
+    }
+    archive.write(
+        archive.file_path("path", path), _KIND, {k: archive.Group(v) for k, v in groups.items()}
+    )
+
+
+def read(path: Any, player: Player, units: Units) -> Progress:
+    """See `Run.restore`."""
+    file = archive.read(archive.file_path("path", path)).require(_KIND)
+    config = file.groups["config"]
+    if file.version == 1:
+        format_1.upgrade_config(config, player.problem)
+    try:
+        places = _places(config["labels"], player.labels)
+        problem = carry.as_it_was(player.problem, config["problem"]["fields"], places)
+        labels = player.labels if places is None else tuple(player.labels[n] for n in places)  # type: ignore[index]
+        # The problem's numbers may have been computed in float32.
+        if found := difference(config, _config(player, problem, labels, units), rounding=1e-6):
+            raise _AnotherRun(found)
+        saver = player
+        if problem is not player.problem:
+            saver = Player(player.agent, problem, player.seed, player.dtype, labels)
+        progress = (_released if file.version == 1 else _progress)(file.groups, saver)
+    except _AnotherRun as reason:
+        raise ValueError(
+            f"{file.path} belongs to another run: {reason}. Start the run as before; only its "
+            "arms and its horizon may grow."
+        ) from None
+    if saver is player:
+        return progress
+    return carry.carried(progress, log.informed(saver, progress.log), player, places)
+
+
+class _AnotherRun(Exception):
+    """Says how a file differs from the run that was to continue it."""
+
+
+def _config(player: Player, problem: Problem, labels: Any, units: Units) -> dict[str, Any]:
+    run = {"agent": player.agent, "problem": problem, "seed": player.seed, "dtype": player.dtype}
+    scales = units._asdict()
+    origin = scales.pop("origin")
+    return describe(run | {"labels": labels, "units": list(scales.values()), "origin": origin})
+
+
+def _places(saved: Any, labels: Any) -> np.ndarray | None:
+    """Where each of a file's arms is among `labels`, or None if none was added or moved."""
+    if saved is None or labels is None or repr(saved) == repr(describe(labels)):
+        return None
+    ours = {repr(describe(label)): n for n, label in enumerate(labels)}
+    for label in saved:
+        if repr(label) not in ours:
+            raise _AnotherRun(f"labels has {label!r:.80} there and not here")
+    return np.array([ours[repr(label)] for label in saved], np.int32)
+
+
+def _progress(groups: dict[str, Any], player: Player) -> Progress:
+    saved = groups["progress"]
+    state, latest = _state(saved["state"], player), saved["latest"]
+    rounds = [
+        jax.tree.map(lambda column, n=n: column[n], table)
+        for table in groups["pending"]
+        for n in range(len(table.ticket))
+    ]
+    choices = [one.choice for one in rounds] + ([latest.choice] if latest else [])
+    choices = _with_own_actions(choices, player, state)
+    if latest:
+        latest = latest._replace(choice=choices.pop(), before=_state(latest.before, player))
+    queue = Queue(
+        one._replace(ticket=int(one.ticket), choice=choice, closed=bool(one.closed))
+        for one, choice in zip(rounds, choices, strict=True)
+    )
+    return Progress(state, queue=queue, latest=latest, **{name: saved[name] for name in _PLAIN})
+
+
+def _released(groups: dict[str, Any], player: Player) -> Progress:
+    pending = groups["pending"]
+    before, with_action = format_1.states(groups, player.problem, player.first_state)
+    before, rounds = _state(before, player), groups["progress"]["rounds"]
+    progress = Progress(before, groups["progress"]["pulls"], rounds, rounds, rounds)
+    if pending:
+        progress.tickets = progress.draws = t = rounds + 1
+        progress.state = _state(with_action, player)
+        notes = _arrays(player(steps.notes, progress.state))
+        choice = steps.Choice(steps.Moment(np.int32(t), np.int32(t), pending[0]), pending[1], notes)
+        [choice] = _with_own_actions([choice], player, before)
+        progress.queue.add(Issued(t, choice))
+        progress.latest = Latest(choice, before)
+    return progress
+
+
+def _state(leaves: list[np.ndarray], player: Player) -> State:
+    own, layout = jax.tree.flatten(player.first_state)
+    if [(x.shape, x.dtype) for x in leaves] != [(x.shape, x.dtype) for x in own]:
+        raise _AnotherRun("the agent's state has another layout")
+    return jax.tree.unflatten(layout, leaves)
+
+
+def _with_own_actions(
+    choices: list[steps.Choice], player: Player, state: State
+) -> list[steps.Choice]:
+    """A file cannot rebuild every class of action, but the agent can show its own."""
+    if not choices or jax.tree_util.all_leaves([choices[0].action]):
+        return choices
+    layout = jax.tree.structure(player(steps.act, state, choices[0].moment)[0])
+    return [
+        x._replace(action=jax.tree.unflatten(layout, jax.tree.leaves(x.action))) for x in choices
+    ]
+
+
+def _form(tree: Any) -> Any:
+    leaves, layout = jax.tree.flatten(tree)
+    return layout, [(np.shape(leaf), np.result_type(leaf)) for leaf in leaves]
+
+
+def _arrays(state: State) -> list[np.ndarray]:
+    return [np.asarray(leaf) for leaf in jax.tree.leaves(state)]
