@@ -1,0 +1,90 @@
+"""Feedback that contradicts the stated facts, and feedback that does not."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+from jaxbandit import live
+from jaxbandit.agents import LCBCE, NCSLUCB, ConservativeUCB, LinUCB
+from jaxbandit.live.monitor import Monitor, Tally
+from jaxbandit.protocol import Feedback, OfflineRows
+from tests.live.test_open_actions import pages
+
+ARMS = np.array([[0, 0], [0.3, 0], [0, 0.3], [0.6, 0.8]])
+FACTS = {"threshold": 5.5, "noise": 0.1, "cost_noise": 0.05, "norm_bound": 1}
+KNOWN = {"safe_action": 0, "safe_reward": 2, "safe_cost": 5}
+
+
+def doses(agent=None):
+    return live.safe(agent or NCSLUCB(), ARMS, 2000, **FACTS, **KNOWN)
+
+
+def world(random, arms, theta=(0.6, 0.8), gamma=(1, 0), noise=(0.1, 0.05), zero=(2, 5)):
+    means = ARMS[arms] @ np.array([theta, gamma]).T + zero
+    return (means + random.normal(size=means.shape) * noise).T
+
+
+@pytest.mark.parametrize(
+    "change, fact, said",
+    [
+        ({}, None, None),
+        ({"gamma": (1.2, 0.3)}, "norm_bound", "the cost changes"),
+        ({"theta": (0, -1.3)}, "norm_bound", "the reward changes"),
+        ({"zero": (2, 5.02), "gamma": (0.9, 0)}, "safe_cost", "not the stated 5"),
+        ({"zero": (1.95, 5)}, "safe_reward", "not the stated 2"),
+        ({"noise": (0.15, 0.05)}, "noise", r"by 0\.1[45].* stated as 0\.1"),
+        ({"noise": (0.1, 0.1)}, "cost_noise", r"stated as 0\.05"),
+    ],
+)
+def test_each_false_fact_is_named_alone(change, fact, said):
+    run, arms = doses(), np.arange(2000) % 4
+    signals = world(np.random.default_rng(0), arms, **change)
+    if fact is None:
+        run.learn(arms, *signals)
+    else:
+        with pytest.warns(live.ContradictionWarning, match=f"{fact}: .*{said}"):
+            run.learn(arms, *signals)
+    assert list(run.contradictions) == [fact] * bool(fact)
+
+
+def test_a_wrong_baseline_is_reported_once_even_across_a_restart(tmp_path):
+    run = pages()
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        for t in range(400):
+            run.act()
+            run.update(t % 5 == 0)
+            if t == 300:
+                run.save(tmp_path / "run.nc")
+                run = pages().restore(tmp_path / "run.nc")
+    [warning] = [x for x in seen if x.category is live.ContradictionWarning]
+    assert "baseline_value" in str(warning.message) and warning.filename == __file__
+
+
+def test_a_mean_outside_the_range_is_reported():
+    with pytest.warns(live.ContradictionWarning, match="reward_range"):
+        pages(noise=0.1).learn("new", [-0.2] * 50)
+
+
+@pytest.mark.filterwarnings("error::jaxbandit.live.ContradictionWarning")
+def test_facts_that_no_guarantee_uses_and_rounding_raise_no_alarm():
+    pages(ConservativeUCB(known_baseline=False)).learn("old", [1] * 200)
+    facts = {"noise": 0, "norm_bound": 1}
+    run = live.conservative(LCBCE(LinUCB()), live.Supplied(2, 1), 99, baseline_value=0.5, **facts)
+    run.learn(reward=[1, 0.9] * 100, features=[[0.01]] * 200)
+    arms = np.arange(5000) % 4
+    live.linear(LinUCB(), ARMS, 9, **facts).learn(arms, np.float32(ARMS[arms] @ [0.6, 0.8]))
+
+
+def test_false_alarms_stay_within_delta_where_every_fact_is_tight():
+    run, random = doses(NCSLUCB(delta=0.1)), np.random.default_rng(0)
+    monitor, alarms = Monitor(run.agent, run.problem, run.units), 0
+    for _ in range(200):
+        tally = Tally()
+        for count in 2 ** np.arange(11):
+            arms = random.integers(4, size=count)
+            feedback = Feedback(*world(random, arms, zero=(0, 0)))
+            tally = monitor.after_rows(tally, OfflineRows(arms, ARMS[arms], feedback, True))
+        alarms += bool(tally.found)
+    assert alarms <= 20
