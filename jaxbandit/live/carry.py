@@ -99,12 +99,11 @@ def carried(progress: Progress, old: Player, new: Player, places: np.ndarray | N
 def require_still_saving(player: Player, played: int, news: str) -> None:
     """Raise if the agent has stopped saving for a learner that this news could make costlier."""
     agent, problem, _ = player.setup
-    while isinstance(agent, Reduction):
-        if isinstance(agent, SaveThenLearn):
-            with precision(player.dtype):
-                if played > agent.baseline_rounds(problem):
-                    _refuse(agent, f"{news} once it has stopped saving, as it saved for less")
-        agent = agent.learner
+    with precision(player.dtype):
+        while isinstance(agent, Reduction):
+            if isinstance(agent, SaveThenLearn) and played > agent.baseline_rounds(problem):
+                _refuse(agent, f"{news} once it has stopped saving, as it saved for less")
+            agent = agent.learner
 
 
 def _of_fewer_arms(problem: SomeProblem, places: np.ndarray) -> dict[str, Any]:

@@ -42,6 +42,11 @@ class Reader:
     replay: Any = None
     """The replayed table, if there is one that can encode a raw row."""
 
+    @property
+    def has_units_by_row(self) -> bool:
+        """Whether only a raw row says what a reward is measured from."""
+        return hasattr(self.replay, "units_for")
+
     def context(self, context: Any, available: Any, baseline: Any) -> tuple[Context, Units | None]:
         """The round's context, and the units of its feedback if it has its own."""
         problem = self.problem
@@ -62,11 +67,10 @@ class Reader:
 
     def features(self, context: Any) -> tuple[np.ndarray, Units | None]:
         """The features of every arm, and the units as in `context`."""
-        if self.replay is not None:
-            own_units = hasattr(self.replay, "units_for")
-            if own_units or isinstance(context, Mapping) or hasattr(context, "iloc"):
-                units = self.replay.units_for(context) if own_units else None
-                return self.replay.encode(context), units
+        if self.has_units_by_row:
+            return self.replay.encode(context), self.replay.units_for(context)
+        if self.replay is not None and (isinstance(context, Mapping) or hasattr(context, "iloc")):
+            return self.replay.encode(context), None
         table = _features(context, self.labels, self.problem.actions.dimension)
         return self.units.features_to_agent(table), None
 

@@ -121,8 +121,8 @@ def _chunks(rows: OfflineRows) -> Iterator[OfflineRows]:
 
 def _played_features(reader: inputs.Reader, rows: list[Any]) -> np.ndarray:
     table, size = _FEATURES.cast("features", rows), reader.problem.actions.dimension
-    if reader.replay is not None:
-        raise TypeError("A replay makes features of its own; give arm and context instead.")
+    if reader.has_units_by_row:
+        raise TypeError("A safe replay makes features of its own; give arm and context instead.")
     if table.shape[1:] != (size,):
         raise ValueError(f"features must have {size} numbers a row; got shape {table.shape}.")
     return reader.units.features_to_agent(table)

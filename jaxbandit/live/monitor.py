@@ -136,7 +136,7 @@ class Monitor:
         sums = Sums(*map(np.add, tally.sums, more))
         if sums.rows < tally.tested_rows * (1 + _GROWTH):
             return tally._replace(sums=sums)
-        found = [*self._wrong_means(sums), *(self._wrong_model(sums) if self._has_model else ())]
+        found = [*self._wrong_means(sums), *self._wrong_model(sums)]
         new = {fact: message for fact, message in found if fact not in tally.found}
         return Tally(sums, int(sums.rows), tally.found | new)
 
@@ -168,32 +168,27 @@ class Monitor:
 
     def _wrong_model(self, sums: Sums) -> Iterator[tuple[str, str]]:
         spread, moments = sums.gram, sums.moments
+        allowed = self._noise * math.sqrt(2 * math.log(2) * sums.rows + 4 * self._log_odds)
+        if not self._has_model:
+            # One mean for all rows is off by at most half the range of the true ones.
+            spread, moments = np.array([sums.rows]), sums.total[None]
+            allowed += math.sqrt(sums.rows) * (self.problem.highest - self.problem.lowest) / 2
         if linear := np.ndim(spread) == 2:
             spread, axes = np.linalg.eigh(spread)
             moments = axes.T @ moments
         seen = spread > 1e-13 * spread.max()
         spread, squared = spread[seen, None], moments[seen] ** 2
-        residual = sums.squares - (squared / spread).sum(0)
-        allowed = self._noise**2 * (2 * math.log(2) * sums.rows + 4 * self._log_odds)
-        for n in np.flatnonzero(residual > allowed + 1e-9 * sums.squares):
-            scatter = math.sqrt(residual[n] / max(sums.rows - len(spread), 1))
-            yield (
-                "cost_noise" if n else "noise",
-                (
-                    f"the {self._names[n]} scatters by {scatter * self._unit[n]:.3g} about its "
-                    f"means, and its noise is stated as {self._stated[n] * self._unit[n]:.3g}"
-                    + (", or else its means are not linear" if linear else "")
-                ),
+        residual = sums.squares - (squared / spread).sum(axis=0)
+        for n in np.flatnonzero(residual > allowed**2 + 1e-9 * sums.squares):
+            scatter = math.sqrt(residual[n] / max(sums.rows - len(spread), 1)) * self._unit[n]
+            message = (
+                f"the {self._names[n]} scatters by {scatter:.3g} about its means, and its noise is "
+                f"stated as {self._stated[n] * self._unit[n]:.3g}"
             )
-        if linear:
-            for n in np.flatnonzero(self._too_long(spread, squared)):
-                yield (
-                    "norm_bound",
-                    (
-                        f"the {self._names[n]} changes more steeply with the features than any "
-                        "parameter within the bound allows"
-                    ),
-                )
+            yield "cost_noise" if n else "noise", message + linear * ", or its means are not linear"
+        for n in np.flatnonzero(linear and self._too_long(spread, squared)):
+            message = f"the {self._names[n]} changes more steeply with the features than it allows"
+            yield "norm_bound", message
 
     def _too_long(self, spread: np.ndarray, squared: np.ndarray) -> np.ndarray:
         """For each signal, whether no theta within the bound is in the self-normalised set."""

@@ -44,8 +44,8 @@ class Queue:
             raise RuntimeError("No action awaits feedback; call act first, or learn for a log.")
         if count > len(self.open):
             raise ValueError(
-                f"reward has {count:,} entries, and only {len(self.open):,} actions await "
-                "feedback. Give one reward for each call of act, or call learn for a log."
+                f"reward has {count:,} entries, which is more than the open actions "
+                f"({len(self.open):,}). Give one for each call of act, or call learn for a log."
             )
         return list(itertools.islice(self.open.values(), count))
 

@@ -1,5 +1,6 @@
 """Logs, new arms and longer horizons."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,8 +37,8 @@ def test_a_log_narrows_widths_and_earns_no_budget(agent):
     shown = run.table().loc["new"]
     np.testing.assert_allclose([shown.reward, shown.width], [0.75, union_width(1, 403)], 1e-5)
     assert run.rounds == 0 and shown.pulls == 0
-    # The log vouches for one proposal at 0.6. Once that is out it counts as 0, and must be repaid.
-    assert [run.act() for _ in range(7)] == ["new", *["old"] * 4, "new", "old"]
+    # A proposal is worth 0.603 and an open one 0, so the second needs 0.603 + t / 16 >= 1.
+    assert [run.act() for _ in range(8)] == ["new", *["old"] * 5, "new", "old"]
 
 
 def test_a_log_in_mid_run_widens_the_papers_radius_by_hand(tmp_path):
@@ -128,7 +129,7 @@ def test_a_longer_arm_is_as_if_it_had_been_there_unplayed(agent, tmp_path):
     more = moved(run, start(ARMS.loc[order]), tmp_path)
     pd.testing.assert_frame_equal(more.table(), whole.table(), rtol=1e-8)
     if isinstance(agent, LCBCE):
-        ours, theirs = (each.state.guard.bounds[0][0] for each in (more, whole))
+        ours, theirs = (jax.device_get(each.state.guard.bounds[0][0]) for each in (more, whole))
         for read in (lambda x: x.theta, lambda x: x.inverse_gram, lambda x: x.ridge.log_det.value):
             np.testing.assert_allclose(read(ours), read(theirs), 1e-8, 1e-12)
 

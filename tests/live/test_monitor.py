@@ -67,6 +67,15 @@ def test_a_mean_outside_the_range_is_reported():
         pages(noise=0.1).learn("new", [-0.2] * 50)
 
 
+def test_noise_that_no_means_in_the_range_could_explain_is_reported():
+    facts = {"baseline_value": 0.5, "noise": 0.1, "norm_bound": 1}
+    run = live.conservative(LCBCE(LinUCB()), live.Supplied(2, 1), 99, **facts)
+    run.learn(reward=[0, 1] * 50, features=[[1]] * 100)
+    assert not run.contradictions
+    with pytest.warns(live.ContradictionWarning, match="contradicts noise"):
+        run.learn(reward=[-0.5, 1.5] * 50, features=[[1]] * 100)
+
+
 @pytest.mark.filterwarnings("error::jaxbandit.live.ContradictionWarning")
 def test_facts_that_no_guarantee_uses_and_rounding_raise_no_alarm():
     pages(ConservativeUCB(known_baseline=False)).learn("old", [1] * 200)
