@@ -13,6 +13,7 @@ from jaxbandit.agents.learners.ucb import UCB
 from jaxbandit.agents.linear import LinearAgent
 from jaxbandit.agents.safe.base import CostAgent
 from jaxbandit.engine.keys import with_keys
+from jaxbandit.fields import overrides
 from jaxbandit.live import chances, steps
 from jaxbandit.live.player import Player
 from jaxbandit.protocol import Round, State
@@ -74,8 +75,9 @@ def _linear(agent: LinearAgent, problem: Any, state: State, now: Round) -> Colum
     # Acting may settle something that the index depends on, such as a tuned weight.
     _, state = agent.act(problem, state, now)
     belief = problem.actions.given(now.context).believe(agent.estimate(problem, state))
-    index = agent.scorer(problem, state, now)(belief)
-    found = {"reward": belief.reward, "width": belief.width, "index": index}
+    found = {"reward": belief.reward, "width": belief.width}
+    if any(overrides(agent, LinearAgent, name) for name in ("index", "scorer")):
+        found["index"] = agent.scorer(problem, state, now)(belief)
     if isinstance(agent, CostAgent):
         found |= {"cost": belief.cost, "cost_width": belief.cost_width}
         found |= {"certified": problem.certified(belief)}

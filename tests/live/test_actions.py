@@ -13,7 +13,7 @@ import jaxbandit as jb
 from jaxbandit import live
 from jaxbandit.agents import LCBCE, NCSLUCB, UCBVI, LinTS, LinUCB
 from tests.live.test_open_actions import pages
-from tests.live.test_run import same_state
+from tests.live.test_run import axes_run, same_state
 
 RAYS = jb.actions.Rays([[1, 0], [0, 1]])
 BOX = jb.actions.Continuous(lambda x: x / 2, [0, 0], [1, 1])
@@ -101,6 +101,11 @@ def test_thompsons_probabilities_are_the_normal_distributions():
     arm = run.act()
     run.update(0.8 * (arm == 0))
     assert run.probability == shown[arm]
+
+
+def test_a_uniform_agent_shares_its_probability_among_the_certified_arms():
+    shown = axes_run(jb.agents.UniformSafe()).table()
+    np.testing.assert_allclose(shown["probability"], [0.5, 0.5, 0, 0, 0], atol=3 * 0.005)
 
 
 class Keyed(Plays):
