@@ -88,6 +88,8 @@ class Reader:
             raise TypeError("An MDP's feedback is a whole episode; pass it as feedback=....")
         if reward is None:
             raise TypeError("reward is missing. If an action's feedback is lost, call lose().")
+        if np.shape(np.array(reward, object)) == (0,):
+            return [], True
         reward = _REWARDS.cast("reward", reward)
         cost = None if cost is None else _COSTS.cast("cost", cost)
         if not reward.ndim:

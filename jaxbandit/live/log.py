@@ -37,6 +37,8 @@ def rows_of(
     each, several = reader.split(given)
     if several:
         require_one_index(arm=arm, context=context, features=features, **given._asdict())
+    if not each:
+        raise ValueError("reward is empty; give learn at least one row.")
     count, units = len(each), [None] * len(each)
 
     def column(name: str, values: Any) -> list[Any]:
@@ -90,7 +92,8 @@ def summary(problem: Problem, *logs: OfflineRows | None) -> OfflineRows | None:
     given = [rows for rows in logs if rows is not None]
     if isinstance(problem, ArmsProblem):
         pulls = sum(np.bincount(rows.actions, rows.used, problem.arms) for rows in given)
-        return OfflineRows(np.arange(problem.arms, dtype=np.int32), None, None, np.int32(pulls))
+        features = problem.actions.fixed_arms if isinstance(problem, LinearProblem) else None
+        return OfflineRows(np.arange(problem.arms, dtype=np.int32), features, None, np.int32(pulls))
     if not isinstance(problem, LinearProblem):
         return None
     size = problem.actions.dimension

@@ -40,7 +40,7 @@ class Queue:
 
     def oldest(self, count: int) -> list[Issued]:
         """The first `count` open rounds."""
-        if not self.open:
+        if count and not self.open:
             raise RuntimeError("No action awaits feedback; call act first, or learn for a log.")
         if count > len(self.open):
             raise ValueError(

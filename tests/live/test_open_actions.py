@@ -52,6 +52,7 @@ def test_without_feedback_each_exploration_is_paid_for_in_advance():
     # Round t affords exploration number n if n <= alpha t.
     assert served == (["old"] * 7 + ["new"]) * 4
     assert (run.rounds, run.pending, run.ticket, run.open[8]) == (0, "old", 32, "new")
+    run.update([])
     run.update([1, 0] * 15)
     assert run.open == {31: "old", 32: "new"} and run.pulls.tolist() == [27, 3]
 
