@@ -175,10 +175,12 @@ def overrides(component: Component, base: type, method: str) -> bool:
 
 def changed_fields(component: Component, *names: str) -> list[str]:
     """Those of `names` whose values are known, and differ from their defaults."""
-    defaults = {field.name: field.default for field in dataclasses.fields(component)}
+    defaults: dict[str, Any] = {
+        field.name: field.default for field in dataclasses.fields(component)
+    }
     values = {name: getattr(component, name) for name in names}
     known = {name: x for name, x in values.items() if not isinstance(x, jax.core.Tracer)}
-    return [name for name, value in known.items() if np.any(value != defaults[name])]
+    return [name for name, value in known.items() if not np.array_equal(value, defaults[name])]
 
 
 def _brief(value: Any) -> str:

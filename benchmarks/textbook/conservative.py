@@ -151,7 +151,12 @@ def _regress(inverse, sums, x, reward):
 
 def _linucb(agent, env, horizon):
     arms, base, v0 = jnp.array(env.actions.arms), int(env.baseline), env.baseline_value
-    d, lam, alpha, sigma = arms.shape[1], float(agent.regularization), float(env.alpha), _sigma(env)
+    d, lam, alpha, sigma = (
+        arms.shape[1],
+        float(agent.regularization or 1),
+        float(env.alpha),
+        _sigma(env),
+    )
     delta = float(agent.delta) / (2 if isinstance(agent, A.CLUCB2) else 1)
     problem = env.problem(horizon)
     growth = 1 + horizon * float(problem.feature_bound) ** 2 / lam

@@ -20,7 +20,11 @@ def runner(agent, env, horizon):
     gamma = jnp.atleast_2d(jnp.asarray(env.gamma, jnp.float32))
     tau, d = jnp.atleast_1d(problem.threshold), len(theta)
     sigma, S, L = float(problem.noise), float(problem.norm_bound), float(problem.feature_bound)
-    lam, R, least = float(agent.regularization), float(problem.reward_bound), float(tau.min())
+    lam, R, least = (
+        float(agent.regularization or problem.regularization),
+        float(problem.reward_bound),
+        float(tau.min()),
+    )
     tight, unconstrained = agent.confidence == "tight", name in ("LinUCB", "LinTS")
     delta = float(agent.delta) / (1 if unconstrained else len(tau))
     paper_radius = sigma * np.sqrt(max(d, 2) * np.log((1 + horizon * L**2 / lam) / delta))

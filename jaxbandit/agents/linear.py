@@ -41,14 +41,14 @@ class LinearAgent(Agent):
 
     Args:
         delta: The probability that a confidence width ever fails. Several constraints share it.
-        regularization: The ridge penalty, lambda.
+        regularization: The ridge penalty, lambda. The default is 1, or L^2 where L is below 1/2.
         confidence: "paper" for the NCS-LUCB paper's width, or "tight" for a narrower one with
             the same guarantee.
         estimator: Another `Estimator`, in place of the ridge regression and its three arguments.
     """
 
     delta: Numeric = number(0.01, above=0, below=1)
-    regularization: Numeric = number(1.0, above=0)
+    regularization: Numeric = number(None, above=0)
     confidence: str = option("paper", "tight")
     estimator: Estimator | None = eqx.field(default=None, kw_only=True)
 

@@ -53,7 +53,7 @@ class Ridge(Estimator):
 
     Args:
         delta: The probability that a width ever fails. Several constraints share it.
-        regularization: The ridge penalty, lambda.
+        regularization: The ridge penalty, lambda. The default is 1, or L^2 where L is below 1/2.
         confidence: "paper" or "tight".
         learn_costs: Whether to regress on the costs, where the problem has any.
         track_arms: Whether to keep the belief about fixed arms current, which is quicker for an
@@ -64,14 +64,18 @@ class Ridge(Estimator):
     """
 
     delta: Numeric = number(0.01, above=0, below=1)
-    regularization: Numeric = number(1.0, above=0)
+    regularization: Numeric = number(None, above=0)
     confidence: str = option("paper", "tight")
     learn_costs: bool = eqx.field(default=True, static=True, kw_only=True)
     track_arms: bool = eqx.field(default=True, static=True, kw_only=True)
 
+    def penalty(self, problem: LinearProblem) -> Array:
+        """lambda: `regularization`, or else the problem's default."""
+        return problem.regularization if self.regularization is None else self.regularization
+
     def requirements(self, problem: LinearProblem) -> dict[str, Array]:
         # The first observation of a direction cancels all but this share of the ridge's root.
-        remaining = jnp.sqrt(self.regularization) / problem.feature_bound
+        remaining = jnp.sqrt(self.penalty(problem)) / problem.feature_bound
         message = (
             "regularization is too small beside the squared length of the features for this "
             "precision. Raise it, shorten the features, or pass dtype='float64'."
@@ -81,7 +85,7 @@ class Ridge(Estimator):
     def init(self, problem: LinearProblem) -> RidgeState:
         dimension = problem.actions.dimension
         targets = 1 + (self._cost_shape(problem) or (1,))[0]
-        ridge = LeastSquares.empty(dimension, targets, self.regularization, log_det=self._tight)
+        ridge = LeastSquares.empty(dimension, targets, self.penalty(problem), log_det=self._tight)
         return self.holding(problem, ridge)
 
     def holding(self, problem: LinearProblem, ridge: LeastSquares) -> RidgeState:
@@ -90,7 +94,7 @@ class Ridge(Estimator):
         # In two dimensions, evaluating an arm costs no more than updating it.
         if arms is None or dimension <= 2 or not self.track_arms:
             return RidgeState(ridge, None)
-        return RidgeState(ridge, ArmCache.build(ridge, arms, self._bias_weight))
+        return RidgeState(ridge, ArmCache.build(ridge, arms, self._bias_weight(problem)))
 
     def update(
         self, problem: LinearProblem, state: RidgeState, features: Array, feedback: Feedback
@@ -112,11 +116,13 @@ class Ridge(Estimator):
         before, cache = state
         after, change = before.update(features, targets, times)
         if cache is not None:
-            cache = cache.update(before, after, change, problem.actions.tracked, self._bias_weight)
+            cache = cache.update(
+                before, after, change, problem.actions.tracked, self._bias_weight(problem)
+            )
         return RidgeState(after, cache)
 
     def belief(self, problem: LinearProblem, state: RidgeState, features: Array) -> Belief:
-        prediction = state.ridge.predict(features, self._bias_weight)
+        prediction = state.ridge.predict(features, self._bias_weight(problem))
         return self._with_widths(problem, state, features, prediction)
 
     def belief_at_arms(self, problem: LinearProblem, state: RidgeState) -> Belief:
@@ -189,14 +195,14 @@ class Ridge(Estimator):
         return jnp.sqrt(dimension * (jnp.log(1 + growth) - log_delta))
 
     def _largest_bias(self, problem: LinearProblem) -> Array:
-        return jnp.sqrt(self.regularization) * problem.norm_bound
+        return jnp.sqrt(self.penalty(problem)) * problem.norm_bound
 
     def _growth(self, problem: LinearProblem, rounds: Array) -> Array:
         """A bound on sum ||x||^2 / lambda, over the offline rows and this many rounds."""
         squares = jnp.asarray(rounds, float) * problem.feature_bound**2
         if (rows := problem.offline_rows) is not None:
             squares += jnp.sum(weigh(rows.used, squared_norm(rows.features)))
-        return squares / self.regularization
+        return squares / self.penalty(problem)
 
     def _cost_shape(self, problem: LinearProblem) -> tuple[int, ...]:
         """() for one constraint, (m,) for several, and (0,) for none."""
@@ -207,6 +213,5 @@ class Ridge(Estimator):
     def _tight(self) -> bool:
         return self.confidence == "tight"
 
-    @property
-    def _bias_weight(self) -> Array | None:
-        return self.regularization if self._tight else None
+    def _bias_weight(self, problem: LinearProblem) -> Array | None:
+        return self.penalty(problem) if self._tight else None

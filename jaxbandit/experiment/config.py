@@ -59,6 +59,18 @@ def describe(value: Any) -> Any:
     return text_of(value)
 
 
+def with_regularization(described: Any, default: float) -> Any:
+    """A description in which each agent that left its ridge penalty open has this one."""
+    if not isinstance(described, dict):
+        return described
+    return {
+        key: default
+        if key == "regularization" and item is None
+        else with_regularization(item, default)
+        for key, item in described.items()
+    }
+
+
 def comparable(config: dict[str, Any]) -> dict[str, Any]:
     """`config` with the agents' names as text, which is the same after a trip through a file."""
     agents = config["agents"]

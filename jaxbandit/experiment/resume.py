@@ -11,8 +11,9 @@ import numpy as np
 from jaxbandit.engine.trial import has_failed
 from jaxbandit.engine.user_code import digest_of
 from jaxbandit.experiment import archive
-from jaxbandit.experiment.config import comparable, other_run, other_versions
+from jaxbandit.experiment.config import comparable, other_run, other_versions, with_regularization
 from jaxbandit.experiment.format_1 import checkpoints, data
+from jaxbandit.experiment.format_1.defaults import as_released
 from jaxbandit.experiment.outline import outlines
 from jaxbandit.experiment.replay_check import plays_alike
 from jaxbandit.experiment.runner import Position, Runner
@@ -37,6 +38,8 @@ class Checkpoint:
         self._named, self._outlines = named, outlines(runners)
         # The library's own agents have no hash, so their runs outlive an upgrade.
         self._code = [digest_of(runner.lanes.version) for runner in runners]
+        self._released = False
+        """Whether release 0.1.0 began the run."""
         self._saved = self._read() if self.path.exists() else None
         self._written: list[int] | None = None
         self._due, self._failing = 0.0, False
@@ -104,6 +107,7 @@ class Checkpoint:
 
     def _groups(self) -> dict[str, archive.Group]:
         overview = {"config": comparable(self._config), "code": self._code, "named": self._named}
+        overview["released"] = self._released
         overview["agents"] = list(self._config["agents"])
         overview["host"] = jax.process_index(), jax.process_count()
         groups = {"experiment": archive.Group(overview)}
@@ -122,7 +126,13 @@ class Checkpoint:
         overview, *parts = file.groups.values()
         if file.version == 1:
             data.upgrade_env(overview["config"]["env"], self._config["env"])
-        reason = other_run(overview["config"], self._config)
+        configs = overview["config"], self._config
+        self._released = file.version == 1 or overview.get("released", False)
+        if self._released:
+            configs = with_regularization(configs[0], 1.0), with_regularization(configs[1], 1.0)
+            for runner in self._runners:
+                runner.play_on(as_released(runner.lanes))
+        reason = other_run(*configs)
         if reason is None and file.version == 1:
             parts = list(map(checkpoints.for_resuming, parts, self._runners))
         if reason := reason or self._change(overview, parts):

@@ -58,8 +58,8 @@ class Runner:
     totals: Totals
 
     def __init__(self, lanes: Lanes, share: range, t: np.ndarray, keep_states: bool) -> None:
-        self.lanes, self.share, self.t, self.position = lanes, share, t, Position()
-        self._probe = lanes.batch(np.zeros(1, int))
+        self.share, self.t, self.position = share, t, Position()
+        self.play_on(lanes)
         self.shapes = carry, record = lanes.shapes(self._probe)
         self.kept = Totals(
             jax.tree.map(
@@ -73,6 +73,10 @@ class Runner:
         own = zip(jax.tree.leaves(self._probe.job), self._probe.per_lane, strict=True)
         self._lane_bytes = bytes_of([carry, [leaf for leaf, varies in own if varies]])
         self._lane_bytes += SEGMENTS * bytes_of(record)
+
+    def play_on(self, lanes: Lanes) -> None:
+        """Take these lanes, before an engine is chosen. Their arrays keep their shapes."""
+        self.lanes, self._probe = lanes, lanes.batch(np.zeros(1, int))
 
     def choose_engine(self, name: str, kernels_only: bool = False) -> None:
         """Pick the engine for the whole run, and with it the size of a chunk. See `select`."""

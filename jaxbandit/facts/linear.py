@@ -10,6 +10,10 @@ from jaxbandit.actions.base import ActionSet
 from jaxbandit.beliefs import Belief, Constraint
 from jaxbandit.elementary import may_fuse
 from jaxbandit.facts.base import StandardProblem
+from jaxbandit.fields import Numeric
+
+SMALL = 0.5
+"""Features or means that stay below this are not in the papers' units, and defaults follow."""
 
 
 class LinearProblem(StandardProblem):
@@ -23,6 +27,14 @@ class LinearProblem(StandardProblem):
     """S: no unknown parameter vector is longer."""
     feature_bound: Array
     """L: no feature vector is longer."""
+
+    @property
+    def regularization(self) -> Array:
+        """The default ridge penalty: the papers' 1, or L^2 for features in small units."""
+        longest = jnp.asarray(self.feature_bound, float)
+        # The least that `Ridge.requirements` accepts, which very long features need.
+        least = 1001 * float(jnp.finfo(longest.dtype).eps) * longest
+        return jnp.square(jnp.clip(1, least, longest))
 
 
 class SafeProblem(LinearProblem):
@@ -91,8 +103,17 @@ class SafeProblem(LinearProblem):
 
 
 def feature_bound(actions: ActionSet) -> Array:
-    """The L that agents are told. The papers' formulas assume that it is at least 1."""
-    return jnp.maximum(1, jnp.asarray(actions.longest(), float))
+    """The L that agents are told: the longest vector's length, or the papers' 1 if near that."""
+    longest = jnp.asarray(actions.longest(), float)
+    return jnp.where((longest > 0) & (longest < SMALL), longest, jnp.maximum(1, longest))
+
+
+def reward_bound(best: Array, norm_bound: Numeric, longest: Array, dimension: int) -> Array:
+    """The papers' bound of 1 on the `best` reward, in the problem's units, or else S L."""
+    most = norm_bound * longest
+    # The papers have S L = sqrt(d).
+    unit = jnp.where(most < SMALL, most / dimension**0.5, 1)
+    return jnp.where(best <= unit * (1 + 1e-6), unit, most)
 
 
 class BestSafeAction(NamedTuple):

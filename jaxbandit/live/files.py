@@ -6,9 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandit.engine.precision import precision
+from jaxbandit.envs.copies import with_fields
 from jaxbandit.experiment import archive
-from jaxbandit.experiment.config import describe, difference, versions
+from jaxbandit.experiment.config import describe, difference, versions, with_regularization
 from jaxbandit.experiment.format_1 import live as format_1
+from jaxbandit.facts.linear import SMALL, LinearProblem
 from jaxbandit.live import carry, log, steps
 from jaxbandit.live.player import Player
 from jaxbandit.live.progress import Latest, Progress
@@ -39,12 +42,13 @@ def write(path: Any, player: Player, units: Units, progress: Progress) -> None:
     )
 
 
-def read(path: Any, player: Player, units: Units) -> Progress:
-    """See `Run.restore`."""
+def read(path: Any, player: Player, units: Units) -> tuple[Player, Progress]:
+    """See `Run.restore`. The player is the one that goes on."""
     file = archive.read(archive.file_path("path", path)).require(_KIND)
     config = file.groups["config"]
     if file.version == 1:
         format_1.upgrade_config(config, player.problem)
+    player = _with_saved_bounds(player, config["problem"]["fields"])
     try:
         places = _places(config["labels"], player.labels)
         problem = carry.as_it_was(player.problem, config["problem"]["fields"], places)
@@ -62,8 +66,8 @@ def read(path: Any, player: Player, units: Units) -> Progress:
             "arms and its horizon may grow."
         ) from None
     if saver is player:
-        return progress
-    return carry.carried(progress, log.informed(saver, progress.log), player, places)
+        return player, progress
+    return player, carry.carried(progress, log.informed(saver, progress.log), player, places)
 
 
 class _AnotherRun(Exception):
@@ -74,7 +78,26 @@ def _config(player: Player, problem: Problem, labels: Any, units: Units) -> dict
     run = {"agent": player.agent, "problem": problem, "seed": player.seed, "dtype": player.dtype}
     scales = units._asdict()
     origin = scales.pop("origin")
-    return describe(run | {"labels": labels, "units": list(scales.values()), "origin": origin})
+    config = describe(run | {"labels": labels, "units": list(scales.values()), "origin": origin})
+    if not isinstance(player.problem, LinearProblem):
+        return config
+    # A state is right for one penalty only, and the default follows the longest arm.
+    with precision(player.dtype):
+        return with_regularization(config, float(player.problem.regularization))
+
+
+def _with_saved_bounds(player: Player, saved: dict[str, Any]) -> Player:
+    """A run in small units that version 0.1.0 began keeps its looser bounds, and so its penalty."""
+    problem = player.problem
+    if not isinstance(problem, LinearProblem):
+        return player
+    small = np.minimum(1, problem.norm_bound) * problem.feature_bound < SMALL
+    names = [x for x in ("feature_bound", "reward_bound") if small and hasattr(problem, x)]
+    names = [name for name in names if saved.get(name, 0) > getattr(problem, name) * (1 + 1e-6)]
+    if not names:
+        return player
+    problem = with_fields(problem, **{name: np.asarray(saved[name], float) for name in names})
+    return Player(player.agent, problem, player.seed, player.dtype, player.labels)
 
 
 def _places(saved: Any, labels: Any) -> np.ndarray | None:

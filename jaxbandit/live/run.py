@@ -249,8 +249,9 @@ class Run:
         """Continue from a file of the same run. This one may have more arms or a longer horizon."""
         from jaxbandit.live import files
 
-        progress = files.read(path, self._first_player, self.units)
-        self._player, self._progress = log.informed(self._first_player, progress.log), progress
+        first, progress = files.read(path, self._first_player, self.units)
+        self._player, self._progress = log.informed(first, progress.log), progress
+        self._first_player, self.problem = first, first.problem
         return self
 
     def __repr__(self) -> str:

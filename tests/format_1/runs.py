@@ -51,6 +51,11 @@ def _safe_env(**more):
     return jb.envs.SafeLinear(ARMS, THETA, GAMMA, threshold=0.6, noise=0.05, norm_bound=1, **more)
 
 
+def _small_env():
+    means = THETA / 10, GAMMA / 10
+    return jb.envs.SafeLinear(ARMS / 100, *means, threshold=6e-4, noise=5e-5, norm_bound=0.1)
+
+
 def _linear_env():
     return jb.envs.ConservativeLinear(ARMS, THETA, baseline=2, alpha=0.2, noise=0.05)
 
@@ -100,6 +105,7 @@ INTERRUPTED_LATE = {
     "data": lambda: {"agent": A.NCSLUCB(), "env": _doses()},
     "contexts": lambda: {"agent": A.LCBCE(A.LinUCB()), "env": _cases()},
     "safe_action": lambda: {"agent": A.NCSLUCB(), "env": _safe_env(safe_action=ARMS[0])},
+    "small_units": lambda: {"agent": A.NCSLUCB(), "env": _small_env()},
     "instances": lambda: {
         "agent": jb.grid(A.UCB(), delta=[0.01, 0.5]),
         "env": jb.across(
@@ -128,6 +134,10 @@ _BASELINE = {"baseline": 2, "baseline_value": 0.4, "alpha": 0.5}
 
 def _linear_run(agent, alpha):
     return jb.live.conservative(agent, ARMS, 100, **_BASELINE | {"alpha": alpha}, **_FACTS)
+
+
+def small_run(actions):
+    return jb.live.safe(A.NCSLUCB(), actions, 100, threshold=0.6, noise=0.05, norm_bound=100)
 
 
 # How each kind of live run starts, and what `act` is given.
@@ -170,6 +180,7 @@ LIVE = {
         lambda: jb.live.conservative(A.ConservativeUCB(known_baseline=False), 5, 100, **_BASELINE),
         {},
     ),
+    "safe_small": (lambda: small_run(ARMS / 100), {}),
     "safe_action": (lambda: jb.live.like(A.NCSLUCB(), _safe_env(safe_action=ARMS[0]), 100), {}),
 }
 
@@ -190,11 +201,10 @@ def finish_round(name, run):
     return run.act(**LIVE[name][1])
 
 
-def live_run(name):
+def live_run(name, start=None):
     """A run with `LIVE_ROUNDS` rounds behind it, and an action that awaits feedback."""
-    start, context = LIVE[name]
-    run = start()
-    run.act(**context)
+    run = (start or LIVE[name][0])()
+    run.act(**LIVE[name][1])
     for _ in range(LIVE_ROUNDS):
         finish_round(name, run)
     return run

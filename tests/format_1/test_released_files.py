@@ -10,6 +10,7 @@ import pytest
 import jaxbandit as jb
 from jaxbandit.agents.conservative.reduction import ReductionState
 from jaxbandit.experiment import trees
+from tests.experiment.process import stopped_after
 from tests.experiment.toys import assert_same
 from tests.format_1 import runs
 
@@ -67,6 +68,15 @@ def test_a_checkpoint_gives_the_released_result(progress, name, tmp_path):
         assert_same_states(resumed.states[agent], unbroken.states[agent])
 
 
+def test_a_released_run_keeps_its_defaults_through_a_second_interruption(tmp_path):
+    path = shutil.copy(runs.FOLDER / "unfinished_small_units.nc", tmp_path)
+    with stopped_after(calls=1):
+        runs.simulate("small_units", resume=path)
+    resumed, fresh = runs.simulate("small_units", resume=path), runs.simulate("small_units")
+    np.testing.assert_allclose(resumed.regret, released("small_units").regret, rtol=1e-4)
+    assert not np.allclose(fresh.states.model.theta, resumed.states.model.theta, rtol=0.5)
+
+
 def test_the_states_of_an_old_result_have_todays_classes():
     assert released("own_agent").states.model.theta.shape == (3, 3)
     state = released("contexts").states
@@ -94,9 +104,15 @@ def test_an_unfinished_checkpoint_loads_as_the_result_so_far(name):
 
 
 @pytest.mark.parametrize("name", runs.LIVE)
-def test_a_live_run_goes_on_as_if_unbroken(name):
-    unbroken = runs.live_run(name)
-    restored = runs.LIVE[name][0]().restore(runs.FOLDER / f"live_{name}.nc")
+def test_a_live_run_goes_on_as_if_unbroken(name, tmp_path):
+    def with_released_bounds():
+        run = runs.LIVE[name][0]()
+        problem = dataclasses.replace(run.problem, feature_bound=1.0, reward_bound=100.0)
+        return jb.live.Run(run.agent, problem)
+
+    unbroken = runs.live_run(name, with_released_bounds if name == "safe_small" else None)
+    runs.LIVE[name][0]().restore(runs.FOLDER / f"live_{name}.nc").save(tmp_path / "again.nc")
+    restored = runs.LIVE[name][0]().restore(tmp_path / "again.nc")
     assert restored.rounds == runs.LIVE_ROUNDS
     assert_same_states(restored.state, unbroken.state)
     for _ in range(5):

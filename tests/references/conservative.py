@@ -102,7 +102,7 @@ class Linear:
 
     def predict_as(self, agent, history, points, share=1.0):
         tight = agent.confidence == "tight"
-        return self.predict(history, points, agent.regularization, agent.delta * share, tight)
+        return self.predict(history, points, agent.regularization or 1, agent.delta * share, tight)
 
     def index(self, agent, history):
         return sum(self.predict_as(agent, history, self.arms))

@@ -10,7 +10,7 @@ UNCONSTRAINED = ("LinUCB", "LinTS")
 class Regression:
     def __init__(self, agent, world, horizon):
         self.agent, self.world, self.horizon = agent, world, horizon
-        self.name, self.lam = type(agent).__name__, float(agent.regularization)
+        self.name, self.lam = type(agent).__name__, float(agent.regularization or 1)
         self.delta = agent.delta / (1 if self.name in UNCONSTRAINED else len(world.gamma))
         self.gram = self.lam * np.eye(world.d)
         self.sums = np.zeros((world.d, 1 + len(world.gamma)))

@@ -23,7 +23,7 @@ class GuardedLinUCB(Reduction):
     """LinUCB whose own confidence set also guards the budget."""
 
     delta: Numeric = number(0.01, above=0, below=1)
-    regularization: Numeric = number(1.0, above=0)
+    regularization: Numeric = number(None, above=0)
     confidence: str = option("paper", "tight")
 
     _learners_share_of_delta: ClassVar[float] = 1.0

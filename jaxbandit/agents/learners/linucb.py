@@ -26,7 +26,7 @@ class LinUCB(LinearAgent):
         """Twice the radius, times the elliptical potential's bound on the sum of deviations."""
         ridge = self.chosen_estimator()
         assert isinstance(ridge, Ridge)
-        variance = problem.feature_bound**2 / self.regularization
+        variance = problem.feature_bound**2 / ridge.penalty(problem)
         potential = ridge.largest_log_det(problem, rounds) * variance / jnp.log1p(variance)
         return 2 * ridge.largest_radius(problem, rounds) * jnp.sqrt(potential), 0.0
 

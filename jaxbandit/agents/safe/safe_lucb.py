@@ -6,7 +6,7 @@ from jax import Array
 from jaxbandit.agents.linear import LinearState
 from jaxbandit.agents.safe.base import SafeAgent
 from jaxbandit.beliefs import Belief
-from jaxbandit.estimators import Estimate
+from jaxbandit.estimators import Estimate, Ridge
 from jaxbandit.facts.linear import LinearProblem, SafeProblem
 from jaxbandit.fields import Numeric, number
 from jaxbandit.numerics import where_tree
@@ -58,5 +58,7 @@ class SafeLUCB(SafeAgent):
         if self.slack is None:
             return jnp.round(problem.horizon.astype(float) ** (2 / 3))
         radius = estimate.radius(jnp.max(problem.cost_noise))
-        needed = (2 * radius * problem.feature_bound / self.slack) ** 2 - self.regularization
+        ridge = estimate.estimator
+        penalty = ridge.penalty(problem) if isinstance(ridge, Ridge) else 0
+        needed = (2 * radius * problem.feature_bound / self.slack) ** 2 - penalty
         return (problem.actions.dimension + 2) * needed / problem.safe_radius**2

@@ -19,7 +19,7 @@ from jaxbandit.envs.copies import cache, with_fields
 from jaxbandit.envs.distributions import Distribution
 from jaxbandit.envs.safe import checks
 from jaxbandit.envs.safe.base import SafeEnvironment, hidden_of
-from jaxbandit.facts.linear import BestSafeAction, SafeProblem, feature_bound
+from jaxbandit.facts.linear import BestSafeAction, SafeProblem, feature_bound, reward_bound
 from jaxbandit.fields import NumberRule, Numeric, number
 from jaxbandit.numerics import matmul
 from jaxbandit.protocol import Action, Context, Draws, Feedback, Noise, Outcome
@@ -53,7 +53,7 @@ class SafeLinear(SafeEnvironment):
             features, thresholds and feedback relative to it.
         norm_bound: The public bound S on the lengths of theta and gamma; sqrt(d) by default.
         reward_bound: A public bound on the best safe reward. The default is 1 where that holds,
-            as the paper assumes, and S L otherwise.
+            as the paper assumes, and S L otherwise. Where S L < 1/2, S L / sqrt(d) replaces 1.
         assumed_noise, assumed_cost_noise, assumed_norm_bound: What agents are told in place of
             the true values. If neither cost noise is given, costs are told the rewards' scale.
         nonlinear_reward, nonlinear_cost: JAX functions of one feature vector, which are added to
@@ -184,10 +184,10 @@ class SafeLinear(SafeEnvironment):
     def problem(self, horizon: Any) -> SafeProblem:
         actions = self.centered_actions
         longest, (noise, cost_noise) = feature_bound(actions), self._told_noises()
-        reward_bound = self.reward_bound
-        if reward_bound is None:
-            within_one = self._highest_optimum().reward <= 1 + checks.SLACK
-            reward_bound = jnp.where(within_one, 1, self.told_norm_bound * longest)
+        bound = self.reward_bound
+        if bound is None:
+            best = self._highest_optimum().reward
+            bound = reward_bound(best, self.told_norm_bound, longest, actions.dimension)
         told = jnp.asarray(noise, float)
         return SafeProblem(
             horizon=jnp.asarray(horizon),
@@ -198,7 +198,7 @@ class SafeLinear(SafeEnvironment):
             norm_bound=jnp.asarray(self.told_norm_bound, float),
             feature_bound=longest,
             threshold=self.truth().threshold,
-            reward_bound=jnp.asarray(reward_bound, float),
+            reward_bound=jnp.asarray(bound, float),
         )
 
     def prepared(self) -> "SafeLinear":

@@ -19,7 +19,7 @@ def regret_bound(
     horizon: int,
     *,
     delta: float = 0.01,
-    regularization: float = 1.0,
+    regularization: float | None = None,
     epsilon: float | None = None,
     iota: float | None = None,
 ) -> Bound:
@@ -46,8 +46,9 @@ def regret_bound(
     """
     horizon = whole("horizon", horizon)
     delta = NumberRule(bounds=(("above", 0), ("below", 1))).cast("delta", delta)
-    regularization = _POSITIVE.cast("regularization", regularization)
     problem = expect_safe(env).problem(horizon)
+    given = problem.regularization if regularization is None else regularization
+    penalty = _POSITIVE.cast("regularization", given)
     if epsilon is None or iota is None:
         found = diagnose(env)
         if found.obstacles:
@@ -62,11 +63,11 @@ def regret_bound(
     epsilon, iota = _POSITIVE.cast("epsilon", epsilon), _POSITIVE.cast("iota", iota)
 
     tau, longest = float(problem.least_threshold), float(problem.feature_bound)
-    dimension, growth = problem.actions.dimension, longest**2 / regularization
+    dimension, growth = problem.actions.dimension, longest**2 / penalty
     logarithm = np.log((1 + horizon * growth) * problem.threshold.size / delta)
     noise = max(float(problem.noise), float(np.max(problem.cost_noise)))
     beta = noise * np.sqrt(max(dimension, 2) * logarithm)
-    beta += np.sqrt(regularization) * float(problem.norm_bound)
+    beta += np.sqrt(penalty) * float(problem.norm_bound)
     bonus = float(problem.reward_bound) * longest * (tau + iota) / (epsilon * iota * tau)
     potential = max(2, growth / np.log1p(growth))
     unit = float(env.units.reward_unit)

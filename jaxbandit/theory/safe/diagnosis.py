@@ -9,6 +9,7 @@ from jaxbandit.actions import Boxes, ContextTable, Finite, Segments
 from jaxbandit.actions.pieces import Pieces
 from jaxbandit.envs.safe.base import SafeEnvironment, expect_safe
 from jaxbandit.envs.safe.linear import SafeLinear
+from jaxbandit.facts.linear import feature_bound
 from jaxbandit.theory.safe.geometry import TOLERANCE, Shape, shapes
 
 # A ray always has a certified part, from which the rest of it can be reached.
@@ -56,7 +57,7 @@ def diagnose(env: SafeEnvironment) -> Diagnosis:
     weights = getattr(actions, "weights", None)
     occurring = [shape for n, shape in enumerate(contexts) if weights is None or weights[n] > 0]
 
-    longest = max(1.0, float(actions.longest()))
+    longest = float(feature_bound(actions))
     epsilon = min(_epsilon(shape, threshold.min() / bound) for shape in occurring)
     iota = min(_iota(shape, theta, gamma, threshold) for shape in occurring)
     iota = min(iota, longest - epsilon) if iota > TOLERANCE else 0.0
