@@ -1,6 +1,7 @@
 """Environments from the user's own tables, in the user's own units."""
 
-from jaxbandit.data.arms import conservative, safe
+from jaxbandit.data.arms import safe
+from jaxbandit.data.budgeted import conservative
 from jaxbandit.data.regression import Fit, fit
 from jaxbandit.data.replay import conservative_replay, safe_replay
 

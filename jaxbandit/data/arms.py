@@ -1,6 +1,7 @@
-"""Environments from a table with a row for each arm."""
+"""Safe environments from a table with a row for each arm."""
 
 import dataclasses
+import warnings
 from collections.abc import Hashable
 from typing import Any
 
@@ -11,29 +12,36 @@ from jax import Array
 from jaxbandit.actions import Finite
 from jaxbandit.actions.truth import Truth
 from jaxbandit.data import columns
-from jaxbandit.data.features import balanced_length, rescale, whiten, with_intercept
+from jaxbandit.data.doubt import DOUBT
+from jaxbandit.data.features import rescale, whiten
+from jaxbandit.data.outcomes import draw_within
+from jaxbandit.data.reach import rounds_to_certify
+from jaxbandit.data.safe_bounds import bounds
 from jaxbandit.data.shares import menu, suggest_shares
 from jaxbandit.data.sources import Source, noise_of, terms_of
-from jaxbandit.data.units import InUserUnits
-from jaxbandit.envs import ConservativeArms, ConservativeLinear, SafeLinear
+from jaxbandit.data.units import InUserUnits, looseness
+from jaxbandit.envs import SafeLinear
 from jaxbandit.envs.safe.base import hidden_of
-from jaxbandit.facts import checks
 from jaxbandit.facts.linear import SafeProblem
-from jaxbandit.fields import NumberRule
+from jaxbandit.fields import Numeric, number
 from jaxbandit.names import find
 from jaxbandit.numerics import matmul
-from jaxbandit.protocol import Action, Context, Draws, Noise, Outcome
+from jaxbandit.protocol import Action, Context, Draws, Feedback, Noise, Outcome
 from jaxbandit.theory.safe.diagnosis import certifiable
 from jaxbandit.theory.safe.geometry import TOLERANCE
 
-_NOISE = NumberRule(bounds=(("at_least", 0),))
-_BOUND = NumberRule(bounds=(("at_least", 1),))
+# Within so few rounds, shorter features are not worth their wider widths later on.
+_FEW_ROUNDS = 20_000
+# Few runs are longer.
+_MANY_ROUNDS = 1_100_000
 
 
 class SafeArms(InUserUnits):
     """What `safe` returns: a `SafeLinear` problem, with fields and regret in the user's units."""
 
     actions: Finite  # type: ignore[misc]
+    limits: Numeric = number(None, ndim=2)
+    """(low, high) for the reward and then each cost, or (0, 0) for one with Gaussian noise."""
 
     @property
     def standard(self) -> SafeLinear:
@@ -52,29 +60,38 @@ class SafeArms(InUserUnits):
         return self.actions.arm_labels
 
     def table(self) -> Any:
-        """Each arm's mean reward and costs, and what a safe agent can make of it."""
+        """Each arm's mean reward and costs, and what a safe agent can make of it.
+
+        `rounds_to_certify` estimates when an agent with the default arguments, which shares its
+        rounds evenly among the certified arms, certifies each one. Those that it does within
+        10**12 rounds are `certifiable`.
+        """
         import pandas as pd
 
-        arms, env = self.actions.arms, self.standard
+        arms = self.actions.arms
         table = pd.DataFrame(
             {"reward": self.safe_reward + arms @ self.theta}, pd.Index(self.arm_labels, name="arm")
         )
         costs = (self.safe_cost + arms @ self.gamma.T).reshape(len(arms), -1)
         for n, cost in enumerate(costs.T):
             table[f"cost {n}" if self.gamma.ndim == 2 else "cost"] = cost
-        features, gamma = env.actions.arms, np.atleast_2d(env.gamma)
-        threshold = np.atleast_1d(env.threshold)
-        table["safe"] = (features @ gamma.T <= threshold[None] + TOLERANCE).all(axis=1)
-        table["certified_at_start"] = np.linalg.norm(arms, axis=1) <= self._safe_share
-        table["certifiable"] = certifiable(features, gamma, threshold, env.norm_bound)
+        rounds = self._rounds_to_certify()
+        table["safe"] = self._safe
+        table["certified_at_start"] = rounds == 0
+        table["certifiable"] = np.isfinite(rounds)
+        table["rounds_to_certify"] = rounds
         return table
 
     def problem(self, horizon: Any) -> SafeProblem:
-        bound = self._reward_bound(matmul(self.actions.arms, self.theta))
-        return dataclasses.replace(self.standard.problem(horizon), reward_bound=bound)
+        return dataclasses.replace(
+            self.standard.problem(horizon),
+            reward_bound=self._reward_bound(matmul(self.actions.arms, self.theta)),
+            doubt=0.0 if self.length_bounds is None else DOUBT,
+        )
 
     def draws(self) -> Draws:
-        return Draws(normal=1 + self.safe_cost.size)
+        signals = 1 + self.safe_cost.size
+        return Draws(signals, 0 if self.limits is None else signals)
 
     def step(self, state: None, action: Action, noise: Noise) -> tuple[Outcome, None]:
         units = self.units
@@ -84,7 +101,55 @@ class SafeArms(InUserUnits):
         outcome, _ = self.standard.step(None, action, noise)
         means = units.to_user(outcome.hidden.reward, outcome.hidden.cost)
         hidden = hidden_of(means, self.threshold, outcome.violated)
+        if self.limits is not None:
+            outcome = outcome._replace(feedback=self._within_limits(outcome.feedback, means, noise))
         return outcome._replace(regret=outcome.regret * units.reward_unit, hidden=hidden), None
+
+    def _within_limits(self, gaussian: Feedback, means: Feedback, noise: Noise) -> Feedback:
+        """`gaussian`, with each signal that has limits drawn within them instead."""
+        shape, bounded = self.safe_cost.shape, self.limits[:, 0] < self.limits[:, 1]
+        deviations = jnp.append(self.noise, jnp.broadcast_to(self.cost_noise, shape))
+        drawn = draw_within(_joined(means), self.limits, deviations, noise.uniform)
+        drawn = _joined(self.units.to_agent(drawn[0], drawn[1:].reshape(shape)))
+        signals = jnp.where(bounded, drawn, _joined(gaussian))
+        return Feedback(signals[0], signals[1:].reshape(shape))
+
+    @property
+    def _constraints(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The arms, and a parameter and a threshold for each cost, in the agents' units."""
+        env = self.standard
+        return env.actions.arms, np.atleast_2d(env.gamma), np.atleast_1d(env.threshold)
+
+    @property
+    def _safe(self) -> np.ndarray:
+        arms, gamma, threshold = self._constraints
+        return (arms @ gamma.T <= threshold[None] + TOLERANCE).all(axis=1)
+
+    @property
+    def _best(self) -> np.ndarray:
+        """Which arms are the best of the safe ones."""
+        gains, safe = self.actions.arms @ self.theta, self._safe
+        return safe & (gains >= gains[safe].max() - 1e-9 * np.ptp(gains))
+
+    @property
+    def _first_share(self) -> float:
+        """The share of any arm that is known to be safe at the start, or 0 if none is."""
+        constant = np.linalg.norm(self.actions.arms, axis=1).min()
+        return float(np.sqrt(max(self._safe_share**2 - constant**2, 0)))
+
+    def _rounds_to_certify(self) -> np.ndarray:
+        noise = self._agent_noise if self.noise_bounds is None else self._told_noises[1]
+        return rounds_to_certify(*self._constraints, np.atleast_1d(noise), self._agent_bound)
+
+    def _best_and_rounds(self) -> tuple[Hashable, float]:
+        """The best safe arm, and the rounds that it takes to certify."""
+        best = np.flatnonzero(self._best)
+        rounds = self._rounds_to_certify()[best]
+        return self.arm_labels[best[rounds.argmin()]], rounds.min()
+
+
+def _joined(feedback: Any) -> Array:
+    return jnp.append(feedback.reward, feedback.cost)
 
 
 def safe(
@@ -97,14 +162,18 @@ def safe(
     features: Any = None,
     noise: Any = None,
     cost_noise: Any = None,
+    reward_limits: Any = None,
+    cost_limits: Any = None,
     label: Any = None,
     shares: Any = None,
-    norm_bound: Any = 1.0,
+    norm_bound: Any = None,
+    exact: bool = False,
 ) -> SafeArms:
     """A safe linear bandit on the user's arms, in the user's units.
 
-    The guarantees hold for this linear model, and for the world only as far as the model fits it.
-    It warns if no safe agent could ever certify the best safe arm.
+    The guarantees hold in a world that is linear in these features. Where a mean comes from a
+    `Fit`, what agents are told covers the fit's error. It warns if agents would need more than
+    about a million rounds to certify the best safe arm, or never could.
 
     Args:
         arms: A DataFrame with a row for each arm.
@@ -112,13 +181,21 @@ def safe(
             column, which may have an "intercept".
         cost: The same for the cost, or a list of them for several constraints.
         threshold: The largest mean cost allowed, or one for each cost.
-        safe_arm: The label of an arm whose mean reward and costs agents know.
+        safe_arm: The label of an arm that is known to be safe. Agents know its mean reward and
+            costs, or from a `Fit` learn them.
         features: The columns that describe an arm, besides any that a `Fit` or a dict uses.
         noise, cost_noise: The standard deviation of one observation of the reward, and of each
             cost. The default for a `Fit` is its `residual_sd`.
+        reward_limits, cost_limits: The lowest and the highest value of one observation, such as
+            (0, 1) for clicks. Without a noise, every observation is one of the two. Several costs
+            may have a list, with None for an unbounded one. The default for a `Fit` is its own.
         label: The column that names the arms. The default is the index.
-        shares: Adds arms at these shares of the way from `safe_arm` to each other arm.
-        norm_bound: How many times too large the agents' bound on the parameters is.
+        shares: Adds mixtures, in which these shares of a round's cases get another arm and the
+            rest get `safe_arm`. The threshold then bounds their average cost.
+        norm_bound: How many times too large the agents' bound on the parameters is. The default
+            is 2, and a `Fit` raises the bound as far as its error needs.
+        exact: Whether to take a `Fit` as the truth with Gaussian noise, and 1 as the default
+            `norm_bound`. That suits the study of a model, and is not safe to deploy.
 
     >>> arms = {"mg": [0, 100, 400, 900], "relief": [1, 2, 5, 10], "risk": [0, 0.01, 0.04, 0.09]}
     >>> env = safe(arms, features="mg", reward="relief", cost="risk", threshold=0.05, safe_arm=0,
@@ -132,7 +209,13 @@ def safe(
     costs = list(cost) if isinstance(cost, list | tuple) else [cost]
     if not costs:
         raise ValueError("cost is empty; give at least one.")
-    sources = [Source.read("reward", reward, arms), *(Source.read("cost", c, arms) for c in costs)]
+    limits = columns.listed(cost_limits)
+    if cost_limits is None or all(map(np.isscalar, limits)):
+        limits = [cost_limits] * len(costs)
+    if len(limits) != len(costs):
+        raise ValueError("cost_limits must be (low, high), or a list with that or None per cost.")
+    sources = [Source.read("reward", reward, arms, reward_limits, exact)]
+    sources += [Source.read("cost", c, arms, x, exact) for c, x in zip(costs, limits, strict=True)]
     terms = terms_of(arms, features, sources)
     if not (offsets := terms - terms[home]).any():
         raise ValueError("features must name at least one column in which the arms differ.")
@@ -141,7 +224,7 @@ def safe(
 
     def build(coordinates: np.ndarray) -> SafeArms:
         weights = np.array([s.parameter(coordinates, s.means[home], labels) for s in sources])
-        return SafeArms(
+        env = SafeArms(
             actions=Finite(coordinates[offered.arm] * offered.share[:, None], offered.labels),
             theta=weights[0],
             gamma=weights[which],
@@ -150,65 +233,47 @@ def safe(
             safe_cost=zeros[which],
             noise=noise_of("noise", noise, sources[:1]),
             cost_noise=noise_of("cost_noise", cost_noise, sources[1:]),
-            norm_bound=norm_bound,
+            norm_bound=looseness(norm_bound, exact),
         )
+        stated = [None if noise is None else float(env.noise)]
+        stated += [None if cost_noise is None else x for x in np.resize(env.cost_noise, len(costs))]
+        return dataclasses.replace(env, **bounds(env, sources, stated, coordinates, home))
 
-    env = build(whiten(offsets))
-    if best := _out_of_reach(env):
-        # Whitening stretches small steps from the safe arm, which may be the only way to start.
-        if not _out_of_reach(other := build(rescale(offsets))):
-            return other
-        obstacle = f"No safe agent can ever certify the best safe arm, {best[0]!r}."
-        suggest_shares(obstacle, env._safe_share)
+    # Whitening stretches small steps from the safe arm, which may be the only way to start.
+    choices = build(whiten(offsets)), build(rescale(offsets))
+    env = _first_within_reach(choices) if exact else _quickest(choices)
+    best, rounds = env._best_and_rounds()
+    if rounds == np.inf:
+        obstacle = f"No safe agent can ever certify the best safe arm, {best!r}."
+    elif rounds > _MANY_ROUNDS:
+        obstacle = f"Agents need about {rounds:.0e} rounds to certify the best safe arm, {best!r}."
+    else:
+        return env
+    if env.length_bounds is not None:
+        obstacle += " A longer log would narrow the fit's error, and exact=True ignores it."
+    if share := env._first_share:
+        suggest_shares(obstacle, share)
+    else:
+        warnings.warn(obstacle, stacklevel=2)
     return env
 
 
-def _out_of_reach(env: SafeArms) -> list[Hashable]:
-    """The safe arms that beat all certifiable ones, best first."""
-    table = env.table()
-    reached = table["reward"][table["certifiable"]].max() + 1e-9 * np.ptp(table["reward"])
-    better = table["reward"][table["safe"] & (table["reward"] > reached)]
-    return better.sort_values(ascending=False).index.tolist()
+def _quickest(choices: tuple[SafeArms, ...]) -> SafeArms:
+    """The first choice, at the longest features, that reaches the best safe arm in good time."""
+    tried = []
+    for shrink in 0.5 ** np.arange(8):
+        for choice in choices:
+            env = dataclasses.replace(choice, shrink=shrink)
+            if (rounds := env._best_and_rounds()[1]) <= _FEW_ROUNDS:
+                return env
+            tried.append((rounds, env))
+    fewest = min(rounds for rounds, _ in tried)
+    return next(env for rounds, env in tried if rounds <= fewest)
 
 
-def conservative(
-    arms: Any,
-    *,
-    reward: Any,
-    baseline: Any,
-    alpha: Any = 0.1,
-    features: Any = None,
-    noise: Any = None,
-    label: Any = None,
-    reward_range: Any = None,
-    norm_bound: Any = 1.0,
-) -> ConservativeArms | ConservativeLinear:
-    """A conservative bandit on the user's arms: linear if there are features, else independent.
-
-    Args:
-        arms, reward, features, noise, label, norm_bound: See `safe`.
-        baseline: The label of the baseline arm, whose mean must be above 0.
-        alpha: The share of the baseline's value that may be lost, in (0, 1].
-        reward_range: Public bounds (low, high) on the means. The default runs from 0, or the
-            lowest mean if that is negative, to the highest.
-
-    >>> pages = {"page": ["old", "new"], "spend": [40, 44]}
-    >>> conservative(pages, reward="spend", baseline="old", noise=15, label="page").gap
-    4.0
-    """
-    arms = columns.frame("arms", arms)
-    labels, source = columns.labels(arms, label), Source.read("reward", reward, arms)
-    home, means = find(baseline, labels, "arm"), source.means
-    checks.check_baseline_value(means[home], f"baseline has a mean {source.name!r} of")
-    noise = _NOISE.cast("noise", noise_of("noise", noise, [source]))
-    ends = (min(means.min(), 0), means.max()) if reward_range is None else reward_range
-    shared = {"baseline": home, "alpha": alpha, "noise": noise, "reward_range": ends}
-    terms = terms_of(arms, features, [source])
-    if not terms.size:
-        return ConservativeArms(means, labels=labels, **shared)
-    whitened = whiten(with_intercept(terms))
-    theta = source.parameter(whitened, 0, labels)
-    bound = float(np.linalg.norm(theta) * _BOUND.cast("norm_bound", norm_bound))
-    length = balanced_length(bound, noise)
-    actions = Finite(whitened * length, labels)
-    return ConservativeLinear(actions, theta / length, norm_bound=bound / length, **shared)
+def _first_within_reach(choices: tuple[SafeArms, ...]) -> SafeArms:
+    """The first choice in which some safe agent, with endless rounds, certifies the best arm."""
+    for env in choices:
+        if certifiable(*env._constraints, env._agent_bound)[env._best].any():
+            return env
+    return choices[0]

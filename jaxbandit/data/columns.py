@@ -1,11 +1,14 @@
 """Reading names and numbers from a DataFrame, with errors that name the column."""
 
+import unicodedata
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from jaxbandit.names import find, spelling
+
+_TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 def frame(name: str, given: Any) -> Any:
@@ -20,7 +23,32 @@ def frame(name: str, given: Any) -> Any:
     table = pd.DataFrame(given)
     if table.empty:
         raise ValueError(f"{name} is empty; give it at least one row and one column.")
+    _refuse_totals(table)
     return table
+
+
+def is_total(values: np.ndarray, position: int) -> bool:
+    """Whether one of the numbers is the sum of the others, of which two or more are not 0."""
+    others = np.delete(values, position)
+    return np.count_nonzero(others) > 1 and bool(np.isclose(values[position], others.sum(), atol=0))
+
+
+def totals_error(name: str, column: Hashable) -> ValueError:
+    """The error for a row of totals."""
+    return ValueError(
+        f"The row {name} looks like a row of totals: its {column!r} is the sum of the other rows'. "
+        "Drop it from the table."
+    )
+
+
+def _refuse_totals(table: Any) -> None:
+    """Raise if the first or the last row is called a total, and is one."""
+    for position in (0, -1):
+        cells = [table.index[position], *table.iloc[position]]
+        called = [x for x in cells if isinstance(x, str) and spelling(x).rstrip(":") in _TOTALS]
+        for name, values in table.select_dtypes("number").items() if called else ():
+            if is_total(values.to_numpy(np.float64, na_value=np.nan), position):
+                raise totals_error(repr(called[0]), name)
 
 
 def listed(given: Any) -> list[Any]:
@@ -69,9 +97,25 @@ def numbers(table: Any, name: Any, cure: str = "Correct it.") -> np.ndarray:
 
 
 def levels(table: Any, name: Any) -> tuple[Hashable, ...]:
-    """The distinct values of one column, in an order that does not depend on the rows'."""
-    values = column(table, name).drop_duplicates().tolist()
-    return tuple(sorted(values) if _all_numbers(values) else in_order(values))
+    """The distinct values of one column, in an order that does not depend on the rows'.
+
+    Those that differ only in letter case, outer spaces or the coding of accents are one level,
+    under its most common spelling.
+    """
+    codes, seen = column(table, name).factorize()
+    counts = dict(zip(seen.tolist(), np.bincount(codes), strict=True))
+    if _all_numbers(counts):
+        return tuple(sorted(counts))
+    found: dict[str, Hashable] = {}
+    for value in sorted(in_order(counts), key=lambda value: -counts[value]):
+        # Full-width letters are the same as plain ones, but a raised digit is not a plain one.
+        first = found.setdefault(spelling(unicodedata.normalize("NFKC", str(value))), value)
+        if spelling(first) != spelling(value):
+            raise ValueError(
+                f"The column {name!r} has both {first!r} and {value!r}, which differ only in their "
+                "Unicode form. Spell them alike, or give each a clearly different name."
+            )
+    return tuple(in_order(found.values()))
 
 
 def positions(table: Any, name: Any, known: tuple[Hashable, ...]) -> np.ndarray:

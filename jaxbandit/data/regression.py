@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxbandit.data import columns
 from jaxbandit.data.features import Feature, basis, design, features_of, with_intercept
+from jaxbandit.data.outcomes import Limits, evident_limits, limits_from, scale_of
 
 # An arm is covered by the log if its dropped terms follow from the others to this share.
 _COVERED = 1e-4
@@ -26,10 +27,17 @@ class Fit:
     """How many of the terms, the intercept included, the log can tell apart."""
     r_squared: float
     residual_sd: float
-    """The default noise of an environment. It is NaN if there are no more rows than the rank."""
+    """The size of the noise. It is NaN if there are no more rows than the rank."""
     largest_misfit: float
     """The largest distance of a row from the model."""
     worst_row: Hashable
+    limits: Limits | None
+    """The lowest and the highest value that the target can take, if they are known."""
+    _two_valued: bool
+    _residual_scale: float
+    """The sub-Gaussian scale of the residuals."""
+    _inverse: np.ndarray
+    """Maps a row of terms to the error of its mean, for each unit of independent noise."""
     _origin: np.ndarray
     _weights: np.ndarray
     _aliases: np.ndarray
@@ -37,6 +45,9 @@ class Fit:
 
     def predict(self, table: Any) -> np.ndarray:
         """The model's mean for each row of a table that has the features' columns."""
+        return self._terms(table) @ self._weights
+
+    def _terms(self, table: Any) -> np.ndarray:
         table = columns.frame("table", table)
         terms = np.hstack([np.ones((len(table), 1)), design(table, self.features) - self._origin])
         if (uncovered := np.abs(terms @ self._aliases) > _COVERED).any():
@@ -47,7 +58,7 @@ class Fit:
                 "follows from the other features, and in that row it does not. Leave it out of "
                 "features, or log rows in which it varies."
             )
-        return terms @ self._weights
+        return terms
 
     def __repr__(self) -> str:
         return (
@@ -58,7 +69,7 @@ class Fit:
         )
 
 
-def fit(log: Any, target: Any, features: Any) -> Fit:
+def fit(log: Any, target: Any, features: Any, *, limits: Any = None) -> Fit:
     """Regress one column on others and an intercept. Use the result as a reward or a cost.
 
     The standard errors assume independent rows with equal noise. The model is causal only if the
@@ -68,6 +79,8 @@ def fit(log: Any, target: Any, features: Any) -> Fit:
         log: A DataFrame with a row for each observation.
         target: The column to predict.
         features: The columns to predict it from. One of dtype "category" gets a term per level.
+        limits: The lowest and the highest value that the target can take, such as (1, 5) for a
+            rating. A target with two values, such as 0 and 1, needs none.
 
     >>> log = {"dose": [0, 1, 2, 3], "relief": [1.0, 2.9, 5.1, 7.0]}
     >>> fit(log, "relief", ["dose"]).coefficients.round(3)
@@ -82,6 +95,10 @@ def fit(log: Any, target: Any, features: Any) -> Fit:
     if target in [feature.name for feature in found]:
         raise ValueError(f"The column {target!r} is the target; leave it out of features.")
     observed, raw = columns.numbers(log, target), design(log, found)
+    if limits is None:
+        limits = evident_limits(observed)
+    else:
+        limits = limits_from("limits", limits, observed, f"The column {target!r}")
     terms = with_intercept(raw)
     orthonormal, kept = basis(terms)
     # Maps coordinates in the orthonormal basis to a weight for each term.
@@ -117,6 +134,10 @@ def fit(log: Any, target: Any, features: Any) -> Fit:
         residual_sd=float(deviation),
         largest_misfit=float(abs(residuals[worst])),
         worst_row=log.index[worst : worst + 1].tolist()[0],
+        limits=limits,
+        _two_valued=limits is not None and bool(np.isin(observed, limits).all()),
+        _residual_scale=scale_of(residuals),
+        _inverse=inverse,
         _origin=raw[0].copy(),
         _weights=weights,
         _aliases=aliases / np.where(size > 0, size, 1),

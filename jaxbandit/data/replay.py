@@ -1,7 +1,8 @@
 """Contextual environments that replay a table in which every arm's outcome is known."""
 
+import dataclasses
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -24,10 +25,12 @@ from jaxbandit.data.features import (
     with_intercept,
 )
 from jaxbandit.data.shares import menu, suggest_shares
-from jaxbandit.data.units import InUserUnits
+from jaxbandit.data.units import InUserUnits, looseness
 from jaxbandit.envs import ConservativeContextual, SafeLinear
+from jaxbandit.envs.assumptions import first_given
 from jaxbandit.envs.safe.base import hidden_of
 from jaxbandit.experiment.memory import require_memory
+from jaxbandit.facts.conservative import ContextualProblem
 from jaxbandit.facts.linear import BestSafeAction, SafeProblem
 from jaxbandit.fields import Numeric, as_labels, number
 from jaxbandit.names import find, spelling
@@ -98,10 +101,12 @@ class SafeReplay(InUserUnits):
 
     def problem(self, horizon: Any) -> SafeProblem:
         by_arm = self.theta.reshape(self.blocks.shape[1], -1)
+        noise, cost_noise = self._told_noises
         return SafeProblem(
             horizon=jnp.asarray(horizon),
             actions=self._supplied,
-            noise=jnp.asarray(self._agent_noise),
+            noise=first_given(noise, self._agent_noise),
+            cost_noise=cost_noise,
             norm_bound=jnp.asarray(self._agent_bound),
             feature_bound=jnp.asarray(self._length),
             threshold=jnp.asarray(self._agent_threshold),
@@ -147,7 +152,16 @@ class SafeReplay(InUserUnits):
 class ConservativeReplay(ConservativeContextual):
     """What `conservative_replay` returns."""
 
-    encoder: Encoder = eqx.field(static=True, kw_only=True, repr=False)
+    encoder: Encoder = eqx.field(static=True, kw_only=True, repr=False)  # type: ignore[misc]
+    noise_bound: Numeric = number(None, at_least=0)
+    """The sub-Gaussian scale of the recorded rewards about their linear model."""
+
+    def problem(self, horizon: Any) -> ContextualProblem:
+        problem = super().problem(horizon)
+        if self.noise_bound is None or self.assumed_noise is not None:
+            return problem
+        told = jnp.sqrt(problem.noise**2 + self.noise_bound**2)
+        return dataclasses.replace(problem, noise=told, reading_noise=problem.noise)
 
     def encode(self, row: Any) -> np.ndarray:
         """The (K, d) features that agents see for one raw case.
@@ -172,7 +186,8 @@ def safe_replay(
     threshold: Any,
     safe_arm: Any,
     shares: Any = None,
-    norm_bound: Any = 1.0,
+    norm_bound: Any = None,
+    exact: bool = False,
 ) -> SafeReplay:
     """Each round draws a row. Agents see its features, and the outcomes of the arm they play.
 
@@ -187,9 +202,12 @@ def safe_replay(
         threshold: The largest cost allowed.
         safe_arm: The label of an arm that is safe in every row. Agents know its average cost,
             and the linear model of its reward.
-        shares: Adds arms whose outcomes lie at these shares of the way from `safe_arm`'s to each
-            other arm's. Agents need some to certify anything, unless the threshold is loose.
-        norm_bound: How many times the fitted parameters' length the agents' bound is.
+        shares: Adds mixtures, whose outcomes are these shares of another arm's and the rest of
+            `safe_arm`'s. Agents need some to certify anything, unless the threshold is loose.
+        norm_bound: How many times the fitted parameters' length the agents' bound is. The
+            default is 2.
+        exact: Whether to take the fitted model as the truth: its residual sd as the noise scale,
+            and 1 as the default `norm_bound`.
     """
     table = columns.frame("table", table)
     if not isinstance(costs, Mapping):
@@ -210,7 +228,7 @@ def safe_replay(
     known[:, 0, 1] = recorded[:, home, 1].mean()
     signals, others = recorded - known, np.arange(len(labels)) != home
     signals[:, home] = 0
-    (theta, noise), (gamma, cost_noise) = (_fit(contexts, signals[:, others, n]) for n in (0, 1))
+    reward, cost = (_fit(contexts, signals[:, others, n]) for n in (0, 1))
     offered = menu(labels, home, shares)
     share = offered.share[:, None]
     env = SafeReplay(
@@ -220,14 +238,15 @@ def safe_replay(
         signals=share * signals[:, offered.arm],
         labels=offered.labels,
         encoder=encoder,
-        theta=theta,
-        gamma=gamma,
+        theta=reward.weights,
+        gamma=cost.weights,
         threshold=threshold,
         safe_reward=known[:, 0, 0].mean(),
         safe_cost=known[0, 0, 1],
-        noise=noise,
-        cost_noise=cost_noise,
-        norm_bound=norm_bound,
+        noise=reward.deviation,
+        cost_noise=cost.deviation,
+        norm_bound=looseness(norm_bound, exact),
+        noise_bounds=None if exact else [reward.scale, cost.scale],
     )
     if offered.share.min() * np.linalg.norm(contexts, axis=1).min() > env._safe_share:
         obstacle = "No safe agent can ever leave safe_arm, as no other arm is near it in any row."
@@ -244,6 +263,7 @@ def conservative_replay(
     answer: Any = None,
     alpha: Any = 0.1,
     reward_range: Any = None,
+    exact: bool = False,
 ) -> ConservativeReplay:
     """Each round draws a row. Agents see its features, and the reward of the arm they play.
 
@@ -258,6 +278,8 @@ def conservative_replay(
             earns 1 where it is right, so that regret counts mistakes.
         alpha: The share of the baseline's value that may be lost, in (0, 1].
         reward_range: Public bounds on the rewards. The default is the table's, widened to hold 0.
+        exact: Whether to tell learners that the rewards have no noise, and a tight norm bound.
+            They may then drop the best arm for good.
 
     >>> pets = {"kg": [3, 4, 9, 30], "kind": ["cat", "cat", "dog", "dog"]}
     >>> conservative_replay(pets, features="kg", answer="kind", baseline="cat").baseline_value
@@ -284,7 +306,7 @@ def conservative_replay(
 
     count = len(labels)
     require_memory(32 * contexts.size * count**2, "The arms' features", "Use fewer rows or arms.")
-    theta, misfit = _fit(contexts, means)
+    theta, misfit, scale = _fit(contexts, means)
     size = float(np.linalg.norm(theta)) or 1.0
     length = balanced_length(size, misfit)
     return ConservativeReplay(
@@ -292,8 +314,8 @@ def conservative_replay(
         means=means,
         baseline=chosen,
         alpha=alpha,
-        # The recorded rewards have no further noise, so the learner's width rests on this alone.
-        norm_bound=max(size / length, misfit),
+        norm_bound=max(size * looseness(None, exact) / length, misfit),
+        noise_bound=None if exact else scale,
         reward_range=(min(means.min(), 0), means.max()) if reward_range is None else reward_range,
         labels=labels,
         encoder=encoder,
@@ -336,7 +358,17 @@ def _contexts(
     return contexts, Encoder(found, raw, contexts)
 
 
-def _fit(contexts: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, float]:
-    """Every arm's weights, end to end, and the largest residual deviation of an arm."""
+class _Model(NamedTuple):
+    weights: np.ndarray
+    """Every arm's, end to end."""
+    deviation: float
+    """The largest residual deviation of an arm."""
+    scale: float
+    """A sub-Gaussian scale of every arm's noise in every context, by Hoeffding's lemma."""
+
+
+def _fit(contexts: np.ndarray, outcomes: np.ndarray) -> _Model:
     weights = solve(contexts, outcomes)
-    return weights.T.ravel(), float((outcomes - contexts @ weights).std(axis=0).max())
+    residuals = outcomes - contexts @ weights
+    spans = np.minimum(np.ptp(residuals, axis=0), np.ptp(outcomes, axis=0))
+    return _Model(weights.T.ravel(), float(residuals.std(axis=0).max()), float(spans.max() / 2))

@@ -1,4 +1,4 @@
-"""Arms that go only part of the way from the safe arm to another."""
+"""Arms that mix the safe arm with another: a share of the cases gets that one."""
 
 import warnings
 from collections.abc import Hashable
@@ -33,5 +33,8 @@ def menu(labels: tuple[Hashable, ...], safe: int, shares: Any) -> Menu:
 
 def suggest_shares(obstacle: str, safe_share: float) -> None:
     """Warn the caller of a builder that agents have too few arms to start from."""
-    cure = f"Add arms nearer to safe_arm, as shares={0.9 * safe_share:.2g} does."
+    cure = (
+        "Add arms nearer to safe_arm. If an arm can be given to a share of the cases and safe_arm "
+        f"to the rest, shares={0.9 * safe_share:.2g} adds such mixtures."
+    )
     warnings.warn(f"{obstacle} {cure}", stacklevel=3)

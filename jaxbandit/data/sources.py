@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbandit.data import columns
+from jaxbandit.data.doubt import Error, largest_deviation
 from jaxbandit.data.features import Feature, design, features_of, solve
+from jaxbandit.data.outcomes import Limits, limits_from, scale_within
 from jaxbandit.data.regression import Fit
 from jaxbandit.fields import NumberRule
 from jaxbandit.names import spelling
@@ -22,10 +24,52 @@ class Source(NamedTuple):
     means: np.ndarray
     features: tuple[Feature, ...] = ()
     noise: float = np.nan
+    """The standard deviation that is simulated, unless the user states one."""
+    limits: Limits | None = None
+    fit: Fit | None = None
+    """The fit, if its error counts."""
+    spread: Any = None
+    """The `Error` of the means, for noise of scale 1."""
 
     @classmethod
-    def read(cls, argument: str, given: Any, arms: Any) -> "Source":
-        """The source that the user gave as `argument`."""
+    def read(cls, argument: str, given: Any, arms: Any, limits: Any, exact: bool) -> "Source":
+        """The source that the user gave as `argument`, with any limits on its outcomes."""
+        source = cls._of_means(argument, given, arms)
+        if isinstance(given, Fit) and not exact:
+            spread = given._terms(arms) @ given._inverse
+            source = source._replace(limits=given.limits, fit=given, spread=spread)
+        if limits is not None:
+            subject = f"The mean {source.name!r}"
+            ends = limits_from(f"{argument}_limits", limits, source.means, subject)
+            source = source._replace(limits=ends)
+        if source.limits and (np.isnan(source.noise) or (source.fit and source.fit._two_valued)):
+            # No outcome within the limits varies more, so it is always one of the two.
+            source = source._replace(noise=scale_within(source.limits))
+        return source
+
+    def scale(self, stated: float | None, level: float) -> float | None:
+        """The noise's sub-Gaussian scale, or None if that is the deviation that is simulated."""
+        if self.limits:
+            return scale_within(self.limits)
+        return self._logged_scale(level) if self.fit and stated is None else None
+
+    def error(self, stated: float | None, level: float) -> Error | None:
+        """How far the true means can be from these, or None if they are exact."""
+        if self.fit is None:
+            return None
+        scale = scale_within(self.limits) if self.limits else self._logged_scale(level)
+        if stated is not None and not self.limits:
+            scale = min(scale, max(stated, self.fit._residual_scale))
+        # What rounding leaves of an exact fit is no error.
+        return Error(scale * self.spread) if scale > _LINEAR * np.ptp(self.means) else None
+
+    def _logged_scale(self, level: float) -> float:
+        assert self.fit is not None
+        deviation = largest_deviation(self.fit.residual_sd, self.fit.rows - self.fit.rank, level)
+        return max(deviation, self.fit._residual_scale)
+
+    @classmethod
+    def _of_means(cls, argument: str, given: Any, arms: Any) -> "Source":
         if isinstance(given, Fit):
             return cls(given.target, given.predict(arms), given.features, given.residual_sd)
         if np.isscalar(given) or isinstance(given, tuple):
@@ -50,11 +94,14 @@ class Source(NamedTuple):
         weights = solve(features, self.means - zero)
         misfit = np.abs(features @ weights + zero - self.means)
         if misfit.max() > _LINEAR * (np.ptp(self.means) + np.abs(self.means).max()):
+            for row in (0, -1):
+                if columns.is_total(self.means, row):
+                    raise columns.totals_error(repr(labels[row]), self.name)
             raise ValueError(
                 f"The column {self.name!r} is not linear in the features: the nearest linear model "
                 f"is off by {misfit.max():.4g} at the arm {labels[misfit.argmax()]!r}. To simulate "
                 f"that model, pass jb.data.fit(arms, {self.name!r}, features) in place of the "
-                "name. To keep the values, add features."
+                "name, with exact=True. To keep the values, add features."
             )
         return weights
 
@@ -67,7 +114,8 @@ def noise_of(argument: str, given: Any, sources: list[Source]) -> Any:
         if np.isnan(source.noise):
             raise TypeError(
                 f"{argument} is missing; give the standard deviation of one observation of "
-                f"{source.name!r}, in its own units."
+                f"{source.name!r}, in its own units. If it is bounded, as clicks are, give "
+                f"{'reward' if argument == 'noise' else 'cost'}_limits instead."
             )
     return np.squeeze([source.noise for source in sources])
 

@@ -16,14 +16,37 @@ from jaxbandit.data.features import LONGEST
 from jaxbandit.envs.safe.base import SafeEnvironment
 from jaxbandit.envs.safe.linear import SafeLinear
 from jaxbandit.facts import checks
-from jaxbandit.fields import Numeric, number
+from jaxbandit.fields import NumberRule, Numeric, number
 from jaxbandit.units import Units
+
+_LOOSENESS = NumberRule(bounds=(("at_least", 1),))
+
+
+def looseness(norm_bound: Any, exact: bool) -> float:
+    """How many times too large the agents' bound on the parameters is."""
+    if not isinstance(exact, bool | np.bool_):
+        raise TypeError(f"exact must be True or False; got {exact!r:.60}.")
+    if norm_bound is None:
+        # A bound that is tight tells agents the truth, and makes caution look free.
+        return 1.0 if exact else 2.0
+    return float(_LOOSENESS.cast("norm_bound", norm_bound))
+
+
+class _Standard(SafeLinear):
+    """A model that was checked in the user's units.
+
+    Its safe arm may be safe only on the user's word, and agents then play it as their last resort.
+    """
+
+    def validate(self) -> None:
+        pass
 
 
 class InUserUnits(SafeEnvironment):
     """A safe problem whose fields and regret are in the user's units.
 
-    The parameters apply to features that are 0 at the safe arm and no longer than 1.
+    The parameters apply to features that are no longer than 1. They are 0 at the safe arm, but for
+    a constant one where the safe arm's means are only estimates.
     """
 
     theta: Numeric = number(ndim=1)
@@ -34,6 +57,12 @@ class InUserUnits(SafeEnvironment):
     noise: Numeric = number(at_least=0)
     cost_noise: Numeric = number(ndim=(0, 1), at_least=0)
     norm_bound: Numeric = number(1.0, at_least=1)
+    noise_bounds: Numeric = number(None, ndim=1, at_least=0)
+    """For the reward and then each cost: agents are told no smaller a noise scale."""
+    length_bounds: Numeric = number(None, ndim=1, at_least=0)
+    """In the same order: how long the true parameter can be, where it was estimated."""
+    shrink: Numeric = number(1.0, above=0, at_most=1)
+    """A factor on the features. Shorter ones make agents trust the norm bound for longer."""
 
     def validate(self) -> None:
         for name in ("threshold", "cost_noise"):
@@ -44,19 +73,33 @@ class InUserUnits(SafeEnvironment):
     def units(self) -> Units:
         xp = self._arrays
         unit = xp.maximum(xp.linalg.norm(self.theta), self.noise / self._agent_noise)
+        if self.length_bounds is not None:
+            unit = xp.maximum(unit, self.length_bounds[0] / self.norm_bound)
         return Units(self.safe_reward, xp.where(unit > 0, unit, 1), self.safe_cost, self._cost_unit)
 
     def _standard_on(self, actions: ActionSet, length: Numeric) -> SafeLinear:
         """The linear model in the agents' units, on `actions` that are scaled to `length`."""
-        units = self.units
-        return SafeLinear(
+        units, (told, told_of_costs) = self.units, self._told_noises
+        return _Standard(
             actions,
             self.theta / (units.reward_unit * length),
             self.gamma / (units.cost_unit * length)[..., None],
             self._agent_threshold,
             self._agent_noise,
             norm_bound=self._agent_bound,
+            assumed_noise=told,
+            assumed_cost_noise=told_of_costs,
         )
+
+    @property
+    def _told_noises(self) -> tuple[Numeric, Numeric]:
+        """The scales that agents are told, or None twice if `_agent_noise` serves for all."""
+        if self.noise_bounds is None:
+            return None, None
+        xp, units = self._arrays, self.units
+        of_costs = self.noise_bounds[1:].reshape(self.safe_cost.shape) / units.cost_unit
+        scales = self.noise_bounds[0] / units.reward_unit, of_costs
+        return xp.maximum(self._agent_noise, scales[0]), xp.maximum(self._agent_noise, scales[1])
 
     @property
     def _arrays(self) -> Any:
@@ -67,6 +110,9 @@ class InUserUnits(SafeEnvironment):
     @property
     def _cost_unit(self) -> Numeric:
         length = self._arrays.linalg.norm(self.gamma, axis=-1)
+        if self.length_bounds is not None:
+            bounds = self.length_bounds[1:].reshape(length.shape)
+            length = self._arrays.maximum(length, bounds / self.norm_bound)
         return self._arrays.maximum(length, self.threshold - self.safe_cost)
 
     @property
@@ -77,7 +123,7 @@ class InUserUnits(SafeEnvironment):
     @property
     def _length(self) -> Numeric:
         """The longest feature that agents see: see `balanced_length`."""
-        return self._arrays.maximum(1, 1 / self._agent_noise)
+        return self._arrays.maximum(1, 1 / self._agent_noise) * self.shrink
 
     @property
     def _agent_bound(self) -> Numeric:
@@ -98,5 +144,5 @@ class InUserUnits(SafeEnvironment):
 
     @property
     def _safe_share(self) -> float:
-        """The share of the way to any arm that is known to be safe at the start."""
+        """The length of features, out of 1, that is known to be safe at the start."""
         return self._agent_threshold.min() / (self._agent_bound * self._length)

@@ -15,7 +15,7 @@ from jaxbandit.envs.safe.base import SafeEnvironment
 from jaxbandit.envs.safe.linear import SafeLinear
 from jaxbandit.envs.wrapper import Wrapper, innermost
 from jaxbandit.facts.base import StandardProblem, within
-from jaxbandit.facts.conservative import ArmsProblem
+from jaxbandit.facts.conservative import ArmsProblem, LinearArmsProblem
 from jaxbandit.facts.linear import LinearProblem
 from jaxbandit.facts.mdp import Episode, MDPProblem
 from jaxbandit.fields import Numeric, number
@@ -125,10 +125,11 @@ class Logged(Wrapper):
 
     def _check_what_was_played(self, problem: Problem) -> None:
         inner = innermost(self)
+        safe_table = isinstance(inner, SafeEnvironment) and not isinstance(inner, SafeLinear)
+        if safe_table or isinstance(problem, LinearArmsProblem):
+            self._refuse("jb.data makes features of its own, so give arms", "features")
         if isinstance(problem, ArmsProblem):
             self._refuse("The arms of env have no features, so give arms", "features")
-        if isinstance(inner, SafeEnvironment) and not isinstance(inner, SafeLinear):
-            self._refuse("jb.data makes features of its own, so give arms", "features")
         if self.arms is None and self.features is None:
             raise TypeError("arms is missing; give the arm, or the features, of each row.")
         if not isinstance(problem, LinearProblem):

@@ -42,6 +42,10 @@ class Returns(NamedTuple):
         rounds = self.rounds + jnp.asarray(observed, jnp.int32)
         return Returns(rounds, self.surplus.add(surplus), self.squares.add(surplus**2))
 
+    def total(self, problem: ConservativeProblem) -> Array:
+        """The sum of returns."""
+        return self.surplus.value + self.rounds.astype(float) * _required(problem)
+
     def hoeffding(self, problem: ConservativeProblem, delta: Array) -> Array:
         """The sum of returns, less `hoeffding_width`."""
         return self._less(problem, hoeffding_width(problem.noise, self.rounds, delta))

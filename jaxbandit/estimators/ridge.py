@@ -80,7 +80,8 @@ class Ridge(Estimator):
             "regularization is too small beside the squared length of the features for this "
             "precision. Raise it, shorten the features, or pass dtype='float64'."
         )
-        return {message: remaining >= 1000 * jnp.finfo(remaining.dtype).eps}
+        precise = remaining >= 1000 * jnp.finfo(remaining.dtype).eps
+        return {message: precise} | problem.delta_requirement(self.delta)
 
     def init(self, problem: LinearProblem) -> RidgeState:
         dimension = problem.actions.dimension
@@ -186,7 +187,7 @@ class Ridge(Estimator):
 
     def _deviations(self, problem: LinearProblem, log_det: Array | None) -> Array:
         """The noise's part of the radius, in units of sigma."""
-        log_delta = jnp.log(self.delta / max((1, *self._cost_shape(problem))))
+        log_delta = jnp.log(problem.left_of(self.delta) / max((1, *self._cost_shape(problem))))
         if log_det is not None:
             return jnp.sqrt(log_det - 2 * log_delta)
         # With d = 1 the paper's beta would be narrower than the bound that it cites.

@@ -125,7 +125,7 @@ class Checkpoint:
             raise ValueError(f"Cannot resume: {error} {_CURE}") from error
         overview, *parts = file.groups.values()
         if file.version == 1:
-            data.upgrade_env(overview["config"]["env"], self._config["env"])
+            data.upgrade_checkpoint(overview["config"], self._config)
         configs = overview["config"], self._config
         self._released = file.version == 1 or overview.get("released", False)
         if self._released:

@@ -1,6 +1,9 @@
 """Problems that say what a round's feedback must be, so that real observations can be checked."""
 
+import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxbandit.fields import Numeric
 from jaxbandit.protocol import Problem
@@ -14,6 +17,21 @@ class StandardProblem(Problem):
 
     Any other `Problem` may have contexts and feedback of any form, so nothing checks them.
     """
+
+    doubt: float = eqx.field(default=0.0, static=True, kw_only=True)
+    """The probability that these facts are false, where they were estimated from data."""
+
+    def left_of(self, delta: Numeric) -> Numeric:
+        """What an agent's own bounds may spend of `delta`, once the facts have had their share."""
+        return delta - self.doubt if self.doubt else delta
+
+    def delta_requirement(self, delta: Numeric) -> dict[str, Array]:
+        """The condition, for `Agent.requirements`, that `delta` leaves the agent enough."""
+        message = (
+            f"delta is too small for bounds from a fit, which fail with probability {self.doubt:g}"
+            f" themselves. Give a delta of {10 * self.doubt:g} or more."
+        )
+        return {message: jnp.asarray(delta >= 4 * self.doubt)} if self.doubt else {}
 
     @property
     def cost_shape(self) -> tuple[int, ...] | None:

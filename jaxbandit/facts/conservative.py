@@ -11,6 +11,9 @@ from jaxbandit.facts.base import StandardProblem
 from jaxbandit.facts.linear import LinearProblem
 from jaxbandit.protocol import Action, Context
 
+BASELINE_DOUBT = 0.2
+"""The share of `doubt` that is kept for narrowing `baseline_range` during the run."""
+
 
 class ConservativeProblem(StandardProblem):
     """What the conservative settings share. A value is the mean reward of a whole round."""
@@ -27,6 +30,8 @@ class ConservativeProblem(StandardProblem):
     """sigma: a round's total reward is sigma-sub-Gaussian about its value."""
     bounded: bool = eqx.field(static=True)
     """Whether observed totals, and not only their means, lie between `lowest` and `highest`."""
+    baseline_range: Array = eqx.field(default=None, kw_only=True)
+    """Bounds (low, high) on the true V0, if `baseline_value` is only an estimate."""
 
     @property
     def reward_limits(self) -> tuple[Array, Array] | None:
@@ -41,6 +46,16 @@ class ConservativeProblem(StandardProblem):
     def worst_loss(self) -> Array:
         """The most that one round can take from the budget."""
         return jnp.maximum(self.baseline_value - self.income - self.lowest, 0)
+
+    def at_worst(self) -> "ConservativeProblem":
+        """A problem with a known V0, in which no round adds more to the budget than in this one."""
+        if self.baseline_range is None:
+            return self
+        low, high = self.baseline_range
+        income = self.alpha * jnp.maximum(low, 1e-12 * high)
+        value = income + (1 - self.alpha) * high
+        known: dict[str, Any] = {"baseline_value": value, "baseline_range": None}
+        return dataclasses.replace(self, alpha=income / value, **known)
 
     def given(self, context: Context) -> "ConservativeProblem":
         """The problem with the baseline of a round that has this context."""
@@ -70,6 +85,10 @@ class ConservativeLinearProblem(ConservativeProblem, LinearProblem):
     """A linear bandit with finitely many arms. An action is the number of an arm."""
 
 
+class LinearArmsProblem(ConservativeLinearProblem, ArmsProblem):
+    """A linear bandit that agents may also take as one of independent arms."""
+
+
 class BaselineOffer(NamedTuple):
     """A round of a contextual problem, as agents see it: an `Offer`, and the baseline's arm."""
 
@@ -83,6 +102,15 @@ class ContextualProblem(ConservativeProblem, LinearProblem):
 
     independent: bool = eqx.field(default=True, static=True, kw_only=True)
     """Whether contexts are drawn independently. If not, V0 says nothing about the next ones."""
+
+    reading_noise: Array = eqx.field(default=None, kw_only=True)
+    """In a replay, the budget counts recorded rewards, which `noise` spreads about their model.
+    This is the scale of what more is added when they are observed, which is usually 0."""
+
+    @property
+    def is_replayed(self) -> bool:
+        """Whether rounds are independent rows of a table, whose recorded rewards are bounded."""
+        return self.independent and self.reading_noise is not None
 
     def given(self, context: BaselineOffer) -> "ContextualProblem":
         return dataclasses.replace(self, baseline=context.baseline)

@@ -87,7 +87,7 @@ def _linear(agent: LinearAgent, problem: Any, state: State, now: Round) -> Colum
 @_beliefs.register
 def _independent(agent: UCB, problem: Any, state: State, now: Round) -> Columns:
     means = state.means
-    known = problem.is_baseline(jnp.arange(problem.arms)) & agent.known_baseline
+    known = problem.is_baseline(jnp.arange(problem.arms)) & agent.knows_baseline(problem)
     reward = jnp.where(known, problem.baseline_value, means.total.value / means.pulls.astype(float))
     width = jnp.where(jnp.isnan(reward), jnp.inf, means.upper - reward)
     return {"reward": reward, "width": width, "index": means.upper}

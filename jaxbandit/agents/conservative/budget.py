@@ -37,7 +37,7 @@ class SaveThenLearn(Reduction):
     def baseline_rounds(self, problem: ConservativeProblem) -> Array:
         """How many rounds the baseline plays before the learner starts."""
         # 2**31 - 128 is the largest float32 that fits an int32.
-        rounds = jnp.minimum(jnp.ceil(self._rounds_to_save(problem)), 2**31 - 128)
+        rounds = jnp.minimum(jnp.ceil(self._rounds_to_save(problem.at_worst())), 2**31 - 128)
         return jnp.minimum(rounds.astype(jnp.int32), problem.horizon)
 
     def guard(self, problem: ConservativeProblem) -> Guard:

@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.agents.conservative.credit import Credit
+from jaxbandit.agents.conservative.fitted_credit import credit_for
 from jaxbandit.agents.conservative.guard import BudgetGuard
 from jaxbandit.agents.conservative.lower_bounds import LinearBound, LowerBound
 from jaxbandit.agents.conservative.reduction import Proposal, Reduction, ReductionState
@@ -49,7 +49,7 @@ class CLUCB(GuardedLinUCB):
 
     def guard(self, problem: ConservativeProblem) -> BudgetGuard:
         bound = _LearnersRegression(problem, self.delta, self.learner)
-        return BudgetGuard(problem, (bound,), Credit(problem))
+        return BudgetGuard(problem, (bound,), credit_for(problem))
 
 
 class CLUCB2(GuardedLinUCB):
@@ -68,7 +68,7 @@ class CLUCB2(GuardedLinUCB):
 
     def guard(self, problem: ConservativeProblem) -> BudgetGuard:
         bound = _ReturnsAndLearnersRegression(problem, self.delta / 2, self.learner)
-        return BudgetGuard(problem, (bound,), Credit(problem))
+        return BudgetGuard(problem, (bound,), credit_for(problem))
 
     def act(
         self, problem: SomeProblem, state: ReductionState, now: Round
@@ -77,7 +77,8 @@ class CLUCB2(GuardedLinUCB):
         arms = jnp.arange(len(belief.reward), dtype=jnp.int32)
         allowed = guard.allows(state.guard, Proposal(arms, now.t, state.learner))[0]
         index = jnp.where(allowed, belief.reward + belief.width, -jnp.inf)
-        index = jnp.where(problem.is_baseline(arms), problem.baseline_value, index)
+        baseline = guard.credit.best_baseline(state.guard.credit)
+        index = jnp.where(problem.is_baseline(arms), baseline, index)
         arm = best_of(index, state.learner.search)
         sent = guard.sent(state.guard, arm)
         return arm, state._replace(taught=~problem.is_baseline(arm), guard=sent)

@@ -14,6 +14,7 @@ from jaxbandit.agents.learners.ucb import UCB
 from jaxbandit.estimators.arm_means import ArmMeans
 from jaxbandit.facts.conservative import ArmsProblem, ConservativeProblem
 from jaxbandit.fields import Numeric, number, option
+from jaxbandit.protocol import SomeProblem
 
 
 class ConservativeUCB(Reduction):
@@ -29,7 +30,8 @@ class ConservativeUCB(Reduction):
     Args:
         delta: The probability that the constraint is ever broken.
         intervals: "loglog" for the paper's psi, or "union" for the default one of `UCB`.
-        known_baseline: Whether the baseline's mean is known, so that L_0 = U_0 = V0.
+        known_baseline: Whether the baseline's mean is known, so that L_0 = U_0 = V0. A V0 that
+            is only an estimate never is.
 
     Reference: Wu, Shariff, Lattimore and Szepesvari, "Conservative bandits", 2016.
     """
@@ -47,15 +49,16 @@ class ConservativeUCB(Reduction):
             delta=self.delta, intervals=self.intervals, known_baseline=self.known_baseline
         )
 
-    def guard(self, problem: ConservativeProblem) -> BudgetGuard:
-        credit = Credit(problem) if self.known_baseline else IntervalCredit(problem)
-        bound = _LearnersIntervals(problem, self.delta, self.known_baseline)
+    def guard(self, problem: SomeProblem) -> BudgetGuard:
+        known = self.learner.knows_baseline(problem)
+        credit = Credit(problem) if known else IntervalCredit(problem)
+        bound = _LearnersIntervals(problem, self.delta, known)
         return BudgetGuard(problem, (bound,), credit)
 
 
 class _TwoSidedUCB(UCB):
     def _empty_means(self, problem: ArmsProblem) -> ArmMeans:
-        return ArmMeans.empty(problem, self.known_baseline)
+        return ArmMeans.empty(problem, self.knows_baseline(problem))
 
 
 @dataclasses.dataclass(frozen=True)

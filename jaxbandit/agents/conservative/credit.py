@@ -44,11 +44,15 @@ class Credit:
         """The credit, or a lower bound on it, if the proposal is played."""
         return self._spare_rounds(state, proposal) * self.problem.baseline_value
 
+    def best_baseline(self, state: State) -> Array:
+        """The most that V0 can be."""
+        return self.problem.baseline_value
+
     def update(self, state: State, reward: Array, explored: Array) -> State:
         """Add one round."""
         return ExploredRounds(state.explored + explored.astype(jnp.int32))
 
-    def _spare_rounds(self, state: ExploredRounds, proposal: Proposal) -> Array:
+    def _spare_rounds(self, state: State, proposal: Proposal) -> Array:
         """n0 - (1 - alpha) t."""
         return self.problem.alpha * proposal.t.astype(float) - (state.explored + 1).astype(float)
 

@@ -1,9 +1,13 @@
 """LCBCE. Its inequality is in `BudgetGuard.allows`."""
 
-from jaxbandit.agents.conservative.credit import Credit, EstimatedCredit, ObservedCredit
+from jax import Array
+
+from jaxbandit.agents.conservative.credit import EstimatedCredit, ObservedCredit
+from jaxbandit.agents.conservative.fitted_credit import credit_for
 from jaxbandit.agents.conservative.guard import BudgetGuard
 from jaxbandit.agents.conservative.lower_bounds import BernsteinBound, HoeffdingBound, model_bound
-from jaxbandit.agents.conservative.reduction import Reduction
+from jaxbandit.agents.conservative.recorded import RecordedGuard
+from jaxbandit.agents.conservative.reduction import Guard, Reduction
 from jaxbandit.facts.conservative import ConservativeProblem, ContextualProblem
 from jaxbandit.facts.mdp import MDPProblem
 from jaxbandit.fields import Numeric, number, option
@@ -38,15 +42,22 @@ class LCBCE(Reduction):
     delta: Numeric = number(0.01, above=0, below=1)
     bound: str = option("auto", "model", "returns", "hoeffding", "both")
 
-    def guard(self, problem: ConservativeProblem) -> BudgetGuard:
+    def requirements(self, problem: ConservativeProblem) -> dict[str, Array]:
+        own = problem.delta_requirement(self.delta)
+        learner = super().requirements(problem)
+        return learner | {message: met & learner.get(message, True) for message, met in own.items()}
+
+    def guard(self, problem: ConservativeProblem) -> Guard:
         name = self.bound
         if name == "auto":
             name = "returns" if isinstance(problem, MDPProblem | ContextualProblem) else "model"
         kinds = [model_bound(problem)] if name in ("model", "both") else []
+        if isinstance(problem, ContextualProblem) and problem.is_replayed:
+            return RecordedGuard(problem, self.delta)
         if name != "model":
             use_variance = problem.bounded and name != "hoeffding"
             kinds.append(BernsteinBound if use_variance else HoeffdingBound)
-        credit, delta = Credit(problem), self.delta / len(kinds)
+        credit, delta = credit_for(problem), problem.left_of(self.delta) / len(kinds)
         if isinstance(problem, ContextualProblem):
             delta = self.delta / 2
             credit = (EstimatedCredit if problem.independent else ObservedCredit)(problem, delta)

@@ -214,8 +214,8 @@ class LinearMDPBound(TabularBound):
 def model_bound(problem: ConservativeProblem) -> type[LowerBound]:
     """The bound that uses the structure of `problem`."""
     for kind, bound in (
-        (ArmsProblem, ArmsBound),
         (ConservativeLinearProblem, LinearBound),
+        (ArmsProblem, ArmsBound),
         (LinearMDPProblem, LinearMDPBound),
         (MDPProblem, TabularBound),
     ):

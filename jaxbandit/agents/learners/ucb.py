@@ -37,7 +37,8 @@ class UCB(Agent):
         delta: The probability that a confidence interval ever fails.
         intervals: "union" for that psi, or "loglog" for the narrower one of `ConservativeUCB`.
         known_baseline: Whether the baseline's index is its true mean, V0, so that it is played
-            whenever no other arm can be better. If not, it is learned like any other arm.
+            whenever no other arm can be better. If not, it is learned like any other arm, as
+            it also is where V0 is only an estimate.
     """
 
     delta: Numeric = number(0.01, above=0, below=1)
@@ -48,14 +49,21 @@ class UCB(Agent):
         if not isinstance(self.known_baseline, bool | np.bool_):
             raise TypeError(f"known_baseline must be True or False; got {self.known_baseline!r}.")
 
+    def requirements(self, problem: ArmsProblem) -> dict[str, Array]:
+        return problem.delta_requirement(self.delta)
+
+    def knows_baseline(self, problem: ArmsProblem) -> bool:
+        """Whether the baseline's mean is taken as given."""
+        return bool(self.known_baseline) and problem.baseline_range is None
+
     def unknown_arms(self, problem: ArmsProblem) -> int:
         """K: how many arms have a mean that must be learned."""
-        return problem.arms - int(self.known_baseline)
+        return problem.arms - int(self.knows_baseline(problem))
 
     def psi(self, problem: ArmsProblem) -> Psi:
         """The function that sets the width of the intervals."""
         psi = union_psi if self.intervals == "union" else iterated_log_psi
-        return psi(problem.noise, self.unknown_arms(problem), self.delta)
+        return psi(problem.noise, self.unknown_arms(problem), problem.left_of(self.delta))
 
     def init(self, problem: ArmsProblem, key: Array) -> UCBState:
         expect(self, problem, ArmsProblem, "jb.envs.ConservativeArms")
@@ -86,8 +94,8 @@ class UCB(Agent):
     def _learn(
         self, problem: ArmsProblem, means: ArmMeans, arm: Array, feedback: Feedback, times: Weight
     ) -> ArmMeans:
-        wanted = ~problem.is_baseline(arm) if self.known_baseline else True
+        wanted = ~problem.is_baseline(arm) if self.knows_baseline(problem) else True
         return means.update(problem, self.psi(problem), arm, feedback.reward, times, wanted)
 
     def _empty_means(self, problem: ArmsProblem) -> ArmMeans:
-        return ArmMeans.empty(problem, self.known_baseline)._replace(lower=None)
+        return ArmMeans.empty(problem, self.knows_baseline(problem))._replace(lower=None)

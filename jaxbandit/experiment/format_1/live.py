@@ -8,6 +8,7 @@ import numpy as np
 from jaxbandit.agents.conservative.credit import BaselineReturns, ObservedRounds
 from jaxbandit.agents.conservative.guard import Evidence
 from jaxbandit.estimators.returns import Returns
+from jaxbandit.experiment.format_1.data import upgrade_live
 from jaxbandit.experiment.format_1.states import Moment, upgraded
 from jaxbandit.protocol import SomeProblem, State
 
@@ -17,6 +18,7 @@ def upgrade_config(config: dict[str, Any], problem: SomeProblem) -> None:
     facts = config["problem"]["fields"]
     if hasattr(problem, "cost_noise") and "noise" in facts:
         facts.setdefault("cost_noise", facts["noise"])
+    upgrade_live(config, problem)
 
 
 def states(saved: dict[str, Any], problem: SomeProblem, like: State) -> tuple[Any, Any]:

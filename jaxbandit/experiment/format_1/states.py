@@ -14,6 +14,7 @@ import numpy as np
 from jaxbandit.agents.conservative.credit import ExploredRounds
 from jaxbandit.agents.conservative.guard import Evidence
 from jaxbandit.agents.conservative.lower_bounds import Explored
+from jaxbandit.agents.conservative.recorded import Tally
 from jaxbandit.agents.conservative.reduction import ReductionState
 from jaxbandit.estimators.returns import Returns
 from jaxbandit.protocol import Action, State
@@ -79,7 +80,21 @@ class _CLUCB2(NamedTuple):
         return _reduction(self.learner, explored, taught, (None, self.past), explored)
 
 
-_Released = _ConservativeUCB | _CLUCB | _CLUCB2
+class _ReplayLCBCE(NamedTuple):
+    learner: State
+    rounds: Any
+    taught: Any
+    explored: Returns
+    baseline: Returns
+
+    def today(self, moment: Moment) -> ReductionState:
+        # All the rounds so far count as open, which was decided before any row was seen.
+        closed = jax.tree.map(np.zeros_like, self.baseline)
+        tally = Tally(self.explored, self.baseline, closed, np.zeros_like(self.taught))  # type: ignore[arg-type]
+        return ReductionState(self.learner, self.rounds, self.taught, tally)
+
+
+_Released = _ConservativeUCB | _CLUCB | _CLUCB2 | _ReplayLCBCE
 
 
 def _reduction(
@@ -91,6 +106,8 @@ def _reduction(
 
 def _as_released(state: State) -> State:
     def convert(part: ReductionState) -> State:
+        if isinstance(part.guard, Tally):
+            return _ReplayLCBCE(*part[:3], *part.guard[:2])
         match part.guard.bounds if isinstance(part.guard, Evidence) else None:
             case (None,):
                 return _ConservativeUCB(part.learner)
