@@ -16,7 +16,7 @@ from jaxbandit.data.doubt import DOUBT
 from jaxbandit.data.features import rescale, whiten
 from jaxbandit.data.outcomes import draw_within
 from jaxbandit.data.reach import rounds_to_certify
-from jaxbandit.data.safe_bounds import bounds
+from jaxbandit.data.safe_bounds import bounds, shaped_by_fits
 from jaxbandit.data.shares import menu, suggest_shares
 from jaxbandit.data.sources import Source, noise_of, terms_of
 from jaxbandit.data.units import InUserUnits, looseness
@@ -193,7 +193,7 @@ def safe(
         shares: Adds mixtures, in which these shares of a round's cases get another arm and the
             rest get `safe_arm`. The threshold then bounds their average cost.
         norm_bound: How many times too large the agents' bound on the parameters is. The default
-            is 2, and a `Fit` raises the bound as far as its error needs.
+            is 1.5, and a `Fit` raises the bound as far as its error needs.
         exact: Whether to take a `Fit` as the truth with Gaussian noise, and 1 as the default
             `norm_bound`. That suits the study of a model, and is not safe to deploy.
 
@@ -240,7 +240,9 @@ def safe(
         return dataclasses.replace(env, **bounds(env, sources, stated, coordinates, home))
 
     # Whitening stretches small steps from the safe arm, which may be the only way to start.
-    choices = build(whiten(offsets)), build(rescale(offsets))
+    choices = [build(whitened := whiten(offsets)), build(rescale(offsets))]
+    if any(source.fit for source in sources[1:]):
+        choices.append(build(shaped_by_fits(choices[0], sources[1:], whitened, home)))
     env = _first_within_reach(choices) if exact else _quickest(choices)
     best, rounds = env._best_and_rounds()
     if rounds == np.inf:
@@ -258,8 +260,8 @@ def safe(
     return env
 
 
-def _quickest(choices: tuple[SafeArms, ...]) -> SafeArms:
-    """The first choice, at the longest features, that reaches the best safe arm in good time."""
+def _quickest(choices: list[SafeArms]) -> SafeArms:
+    """The first choice that certifies the best safe arm in good time, or else the quickest."""
     tried = []
     for shrink in 0.5 ** np.arange(8):
         for choice in choices:
@@ -267,11 +269,10 @@ def _quickest(choices: tuple[SafeArms, ...]) -> SafeArms:
             if (rounds := env._best_and_rounds()[1]) <= _FEW_ROUNDS:
                 return env
             tried.append((rounds, env))
-    fewest = min(rounds for rounds, _ in tried)
-    return next(env for rounds, env in tried if rounds <= fewest)
+    return min(tried, key=lambda pair: pair[0])[1]
 
 
-def _first_within_reach(choices: tuple[SafeArms, ...]) -> SafeArms:
+def _first_within_reach(choices: list[SafeArms]) -> SafeArms:
     """The first choice in which some safe agent, with endless rounds, certifies the best arm."""
     for env in choices:
         if certifiable(*env._constraints, env._agent_bound)[env._best].any():

@@ -29,7 +29,7 @@ _NOISE = NumberRule(bounds=(("at_least", 0),))
 _LEVEL = DOUBT * (1 - BASELINE_DOUBT) / 4
 
 
-class ConservativeTable(ConservativeLinear):
+class ConservativeTable(ConservativeLinear):  # type: ignore[misc]
     """What `conservative` returns for arms with features. Agents for independent arms run too."""
 
     noise_bound: Numeric = number(None, at_least=0)
@@ -56,7 +56,8 @@ class ConservativeTable(ConservativeLinear):
             # A baseline that is worth less than 0 would break the constraint itself.
             ends = jnp.clip(ends, jnp.maximum(linear.lowest, 0), linear.highest)
             facts |= {"baseline_range": ends, "doubt": DOUBT}
-        return LinearArmsProblem(**facts | {"bounded": self.bounded}, arms=len(self.arm_labels))
+        facts["bounded"] = self.bounded
+        return LinearArmsProblem(**facts, arms=len(self.arm_labels))
 
     def draws(self) -> Draws:
         return super().draws() if self.limits is None else Draws(uniform=1)

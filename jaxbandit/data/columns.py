@@ -30,7 +30,7 @@ def frame(name: str, given: Any) -> Any:
 def is_total(values: np.ndarray, position: int) -> bool:
     """Whether one of the numbers is the sum of the others, of which two or more are not 0."""
     others = np.delete(values, position)
-    return np.count_nonzero(others) > 1 and bool(np.isclose(values[position], others.sum(), atol=0))
+    return bool(np.count_nonzero(others) > 1 and np.isclose(values[position], others.sum(), atol=0))
 
 
 def totals_error(name: str, column: Hashable) -> ValueError:

@@ -82,13 +82,13 @@ def with_intercept(matrix: np.ndarray) -> np.ndarray:
 
 def whiten(matrix: np.ndarray) -> np.ndarray:
     """The same linear models, on uncorrelated features whose longest row has length 1."""
-    return _within_one(basis(matrix)[0])
+    return within_one(basis(matrix)[0])
 
 
 def rescale(matrix: np.ndarray) -> np.ndarray:
     """The same linear models, on columns of equal reach whose longest row has length 1."""
     independent = matrix[:, basis(matrix)[1]]
-    return _within_one(independent / np.abs(independent).max(axis=0))
+    return within_one(independent / np.abs(independent).max(axis=0))
 
 
 def solve(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -101,5 +101,6 @@ def balanced_length(norm_bound: float, noise: float) -> float:
     return float(np.clip(norm_bound / max(noise, norm_bound / LONGEST), 1, LONGEST))
 
 
-def _within_one(matrix: np.ndarray) -> np.ndarray:
+def within_one(matrix: np.ndarray) -> np.ndarray:
+    """`matrix`, scaled so that its longest row has length 1."""
     return matrix / (np.linalg.norm(matrix, axis=1).max() or 1)

@@ -149,10 +149,10 @@ class SafeReplay(InUserUnits):
         return take(table, (noise.uniform[0] * len(table)).astype(jnp.int32))
 
 
-class ConservativeReplay(ConservativeContextual):
+class ConservativeReplay(ConservativeContextual):  # type: ignore[misc]
     """What `conservative_replay` returns."""
 
-    encoder: Encoder = eqx.field(static=True, kw_only=True, repr=False)  # type: ignore[misc]
+    encoder: Encoder = eqx.field(static=True, kw_only=True, repr=False)
     noise_bound: Numeric = number(None, at_least=0)
     """The sub-Gaussian scale of the recorded rewards about their linear model."""
 
@@ -205,7 +205,7 @@ def safe_replay(
         shares: Adds mixtures, whose outcomes are these shares of another arm's and the rest of
             `safe_arm`'s. Agents need some to certify anything, unless the threshold is loose.
         norm_bound: How many times the fitted parameters' length the agents' bound is. The
-            default is 2.
+            default is 1.5.
         exact: Whether to take the fitted model as the truth: its residual sd as the noise scale,
             and 1 as the default `norm_bound`.
     """

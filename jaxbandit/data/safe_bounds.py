@@ -6,8 +6,34 @@ from typing import Any
 import numpy as np
 
 from jaxbandit.data.doubt import DOUBT, Error
+from jaxbandit.data.features import solve, within_one
 from jaxbandit.data.sources import Source
 from jaxbandit.data.units import InUserUnits
+
+# About how many standard errors the bounds from a fit allow for.
+_ERRORS = 8
+
+
+def shaped_by_fits(
+    env: InUserUnits, costs: list[Source], coordinates: np.ndarray, home: int
+) -> np.ndarray:
+    """The same linear models, on features that are short where the fits show costs to be small.
+
+    A bound on the parameters' length then passes much of what the log taught on to the agents.
+    """
+    size = coordinates.shape[1]
+    shape = np.zeros((size, size))
+    for cost, room in zip(costs, np.atleast_1d(env.threshold - env.safe_cost), strict=True):
+        gamma = solve(coordinates, cost.means - cost.means[home])
+        if cost.fit is None or np.isnan(cost.fit.residual_sd):
+            spread = np.linalg.norm(gamma) * np.eye(size)
+        else:
+            errors = _ERRORS * cost.fit.residual_sd * (cost.spread - cost.spread[home])
+            spread = np.column_stack([gamma, solve(coordinates, errors)])
+        shape += spread @ spread.T / room**2
+    # No direction may get so short that rewards along it cannot be learned.
+    shape += 1e-3 * (np.trace(shape) or 1) * np.eye(size)
+    return within_one(coordinates @ np.linalg.cholesky(shape))
 
 
 def bounds(
@@ -51,9 +77,10 @@ def _with_constant(
     room = np.atleast_1d(env.threshold - env.safe_cost)
     slope = np.maximum((lengths + radii(to_slopes))[1:], env.norm_bound * env._cost_unit)
     offset = np.maximum(radii(at_home)[1:], room / 20)
-    step = np.maximum(room - offset, room / 10) / slope
-    # Any constant is valid. This one lets agents take the longest first step.
-    constant = np.sqrt(offset * step / slope)[step.argmin()]
+    # Any constant is valid. The first allows the longest step at the start. The second adds little
+    # to the bound, for when agents must learn the safe arm's cost before any step.
+    at_once = np.sqrt(offset * np.maximum(room - offset, 0))
+    constant = (np.where(offset < room / 2, at_once, 2 * offset) / slope)[(room / slope).argmin()]
     longest = np.hypot(1, constant)
 
     def extended(values: np.ndarray, last: float) -> np.ndarray:

@@ -28,7 +28,7 @@ def looseness(norm_bound: Any, exact: bool) -> float:
         raise TypeError(f"exact must be True or False; got {exact!r:.60}.")
     if norm_bound is None:
         # A bound that is tight tells agents the truth, and makes caution look free.
-        return 1.0 if exact else 2.0
+        return 1.0 if exact else 1.5
     return float(_LOOSENESS.cast("norm_bound", norm_bound))
 
 
