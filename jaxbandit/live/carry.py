@@ -87,7 +87,7 @@ def carried(progress: Progress, old: Player, new: Player, places: np.ndarray | N
     log, tally = progress.log, progress.tally
     if isinstance(new.problem, ArmsProblem):
         log = log and log._replace(actions=places[log.actions])
-        if (sums := tally.sums).rows:
+        if (sums := tally.sums).rows and not hasattr(new.problem, "actions"):
             sums = sums._replace(gram=spread(sums.gram), moments=spread(sums.moments))
             tally = tally._replace(sums=sums)
     queue, pulls = Queue(map(moved, progress.queue.rounds.values())), spread(progress.pulls)
@@ -114,12 +114,12 @@ def _of_fewer_arms(problem: SomeProblem, places: np.ndarray) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     if isinstance(problem, ArmsProblem):
         facts["arms"] = len(places)
-    elif isinstance(arms := getattr(problem, "actions", None), Finite):
+    if isinstance(arms := getattr(problem, "actions", None), Finite):
         labels = arms.labels and as_labels([arms.labels[n] for n in places])
         facts["actions"] = with_fields(arms, arms=arms.arms[places], labels=labels)
     elif isinstance(arms, Supplied):
         facts["actions"] = dataclasses.replace(arms, arms=tuple(arms.arms[n] for n in places))
-    else:
+    elif not facts:
         raise ValueError("This problem's arms cannot be changed. Start the run as before.")
     if getattr(problem, "baseline", None) is not None:
         facts["baseline"] = earlier(problem.baseline)

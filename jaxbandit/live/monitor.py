@@ -80,6 +80,7 @@ class Monitor:
             size = float(max(abs(problem.lowest), abs(problem.highest)))
             unused = isinstance(agent, ConservativeUCB) and not agent.known_baseline
             varies = isinstance(problem, ContextualProblem)
+            unused |= problem.baseline_range is not None
             self._known_mean = None if unused or varies else float(problem.baseline_value)
         else:
             size = float(problem.norm_bound * problem.feature_bound)
@@ -119,7 +120,7 @@ class Monitor:
         else:
             known = rows.actions == self.problem.baseline
         sums = self._sums(signals, known)
-        if isinstance(self.problem, ArmsProblem):
+        if isinstance(self.problem, ArmsProblem) and not isinstance(self.problem, LinearProblem):
             by_arm = (
                 np.bincount(rows.actions, w, self.problem.arms) for w in (None, signals[:, 0])
             )

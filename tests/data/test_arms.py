@@ -123,3 +123,36 @@ def test_conservative_agents_learn_in_any_unit(agent, features):
 def test_bad_arguments_are_named(changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         safe_plans(**changes)
+
+
+def test_caution_is_not_free_by_default():
+    doses = {"mg": [0, 30, 60, 100]}
+    means = {"reward": {"mg": 1}, "cost": {"mg": 0.01}, "noise": 0, "cost_noise": 0.1}
+    result = run(jb.agents.LCLUCB(), data.safe(doses, **means, threshold=0.65, safe_arm=0))
+    assert (result.regret[:, -1] > 0).all() and (result.pulls.sel(arm=2) > 0).all()
+
+
+def bent_doses(**changes):
+    arms = pd.DataFrame({"mg": [0, 12.5, 25, 50, 100, 200]})
+    cost = {"intercept": 0.0674, "mg": -0.002195, "root": 0.06238}
+    given = {"reward": {"mg": 1}, "noise": 0, "cost_noise": 0.44, "threshold": 0.45, "label": "mg"}
+    return data.safe(arms.assign(root=arms["mg"] ** 0.5), cost=cost, safe_arm=0, **given | changes)
+
+
+@pytest.mark.filterwarnings("error")
+def test_default_agents_certify_an_arm_about_when_the_table_says():
+    env = bent_doses(cost_noise=0.1)
+    early, late = (run(NCSLUCB(), env, rounds).pulls.sel(arm=50) for rounds in (20_000, 300_000))
+    assert (late > 0).all() and not early.any()
+    assert 20_000 < env.table()["rounds_to_certify"][50] < 300_000
+
+
+def test_the_builder_says_when_certifying_takes_too_long():
+    with pytest.warns(UserWarning, match=r"need about \de\+0[67] rounds.*best safe arm, 50"):
+        assert bent_doses().table()["certifiable"][50]
+
+
+def test_a_log_of_raw_features_is_refused():
+    given = {"reward": "sales", "noise": 100, "features": ["price", "months"], "baseline": 0}
+    with pytest.raises(TypeError, match="features of its own, so give arms"):
+        jb.envs.Logged(data.conservative(PLANS, **given), features=[[1, 2e4, 12]], rewards=[900])

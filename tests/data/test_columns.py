@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jaxbandit import data
 from tests.data.tables import plans, safe_plans, same
 
 PLANS = plans()
@@ -66,3 +67,31 @@ def test_a_multi_index_names_the_arms():
 def test_errors_name_the_cause(table, changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         safe_plans(table, **changes)
+
+
+@pytest.mark.parametrize("typed", ["Évora", " évora ", "e\u0301vora"])
+def test_spellings_of_one_level_are_one_level(typed):
+    log = {"town": pd.Categorical([typed, "faro", "évora", "faro", "évora"]), "x": range(5)}
+    fit = data.fit(log, "x", "town")
+    assert fit.rank == 2 and fit.predict({"town": ["ÉVORA"]}) == pytest.approx(2)
+    env = data.conservative_replay(log, features="x", answer="town", baseline="faro")
+    assert env.arm_labels == ("faro", "évora")
+
+
+def test_levels_that_may_or_may_not_be_one_are_named():
+    with pytest.raises(ValueError, match="both 'm2' and 'm²'"):
+        data.fit({"unit": pd.Categorical(["m2", "m²", "ft"]), "x": range(3)}, "x", "unit")
+
+
+@pytest.mark.parametrize("name", ["Total", "All"])
+def test_a_row_of_totals_is_named(name):
+    table = PLANS.set_index("plan")
+    table.loc[name] = table.sum()
+    with pytest.raises(ValueError, match=f"'{name}' looks like a row of totals"):
+        safe_plans(table, label=None)
+
+
+def test_a_row_of_totals_is_never_taken_for_the_best_arm():
+    pages = {"page": ["a", "b", "TOTAL "], "spend": [40, 44, 84]}
+    with pytest.raises(ValueError, match="'TOTAL ' looks like a row of totals"):
+        data.conservative(pages, reward="spend", baseline="a", noise=1, label="page")

@@ -86,6 +86,7 @@ def test_units_and_the_order_of_columns_change_nothing():
         for table in (PATIENTS, born)
     )
     np.testing.assert_allclose(first.actions.features, second.actions.features, atol=1e-9)
+    assert second.noise_bound == pytest.approx(1000 * first.noise_bound)
     assert second.norm_bound == pytest.approx(1000 * first.norm_bound)
 
 

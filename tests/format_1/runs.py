@@ -64,11 +64,11 @@ def _arms(means, baseline):
     return jb.envs.ConservativeArms(means, baseline=baseline, alpha=0.3, noise=0.2)
 
 
-def _cases():
+def _cases(**options):
     x = np.linspace(-1, 1, 9)
     table = pd.DataFrame({"x": x, "old": 0.5 + 0.1 * x, "new": 0.7 - 0.2 * x})
     columns = {"features": ["x"], "rewards": ["old", "new"], "baseline": "old"}
-    return jb.data.conservative_replay(table, **columns, alpha=0.5)
+    return jb.data.conservative_replay(table, **columns, alpha=0.5, **options)
 
 
 EXPERIMENTS = {
@@ -121,9 +121,10 @@ def simulate(name, **options):
     return jb.simulate(**(EXPERIMENTS | INTERRUPTED_LATE)[name]() | given | options)
 
 
-def _doses():
+def _doses(**options):
     table = pd.DataFrame({"mg": [0, 50, 400], "relief": [1, 2, 9], "harm": [0.1, 0.15, 0.5]})
     columns = {"features": ["mg"], "reward": "relief", "cost": "harm"}
+    columns |= options
     return jb.data.safe(table, **columns, noise=0.1, cost_noise=0.01, threshold=0.3, safe_arm=0)
 
 

@@ -18,6 +18,9 @@ ALL = [*runs.EXPERIMENTS, *runs.INTERRUPTED_LATE]
 # The agents whose states had another layout, so that an old result keeps its own classes.
 RESHAPED = {"conservative": ["ucb"], "clucb": ["two", "one"], "clucb2": ["inside", "two"]}
 RESHAPED["unknown_baseline"] = ["inside", "wrapped"]
+# `jb.data` now has more cautious defaults, under which its runs go on with a warning.
+FROM_DATA = {"data": runs._doses, "contexts": runs._cases}
+pytestmark = pytest.mark.filterwarnings("ignore:This run began under release")
 
 
 def released(name):
@@ -57,7 +60,8 @@ def assert_same_states(ours, theirs):
 def test_a_checkpoint_gives_the_released_result(progress, name, tmp_path):
     """`assert_same` compares classes too, so it also holds the old result to today's."""
     path = shutil.copy(runs.FOLDER / f"{progress}_{name}.nc", tmp_path)
-    resumed, reshaped = runs.simulate(name, resume=path), RESHAPED.get(name, [])
+    old_facts = {"env": FROM_DATA[name](exact=True)} if name in FROM_DATA else {}
+    resumed, reshaped = runs.simulate(name, resume=path, **old_facts), RESHAPED.get(name, [])
     for run in resumed.runs.values():
         # That release did not work it out.
         run.metrics.pop("gain", None)
@@ -75,6 +79,16 @@ def test_a_released_run_keeps_its_defaults_through_a_second_interruption(tmp_pat
     resumed, fresh = runs.simulate("small_units", resume=path), runs.simulate("small_units")
     np.testing.assert_allclose(resumed.regret, released("small_units").regret, rtol=1e-4)
     assert not np.allclose(fresh.states.model.theta, resumed.states.model.theta, rtol=0.5)
+
+
+@pytest.mark.parametrize("name", FROM_DATA)
+def test_a_checkpoint_from_a_table_goes_on_under_the_cautious_defaults(name, tmp_path):
+    path = shutil.copy(runs.FOLDER / f"unfinished_{name}.nc", tmp_path)
+    so_far = jb.load(path).regret
+    with pytest.warns(UserWarning, match="more cautious bounds.*exact=True"):
+        resumed = runs.simulate(name, resume=path)
+    assert resumed.regret.where(so_far.notnull()).equals(so_far)
+    assert not resumed.failed.any() and not resumed.violations.any()
 
 
 def test_the_states_of_an_old_result_have_todays_classes():

@@ -38,6 +38,8 @@ def upgrade_checkpoint(saved: Described, ours: Described) -> None:
 def upgrade_live(saved: Described, problem: Any) -> None:
     """Bring a live run's configuration up to date, if `problem` is from `jb.data`."""
     theirs, ours = saved["problem"], describe(problem)
+    # The horizon may grow, which is the caller's to check.
+    ours["fields"]["horizon"] = theirs["fields"].get("horizon")
     # No other safe problem has a unit of reward or of cost.
     rescaled = any(np.any(np.asarray(unit) != 1) for unit in saved["units"][1::2])
     replayed = getattr(problem, "reading_noise", None) is not None
