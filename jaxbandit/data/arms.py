@@ -122,8 +122,8 @@ class SafeArms(InUserUnits):
 
     @property
     def _safe(self) -> np.ndarray:
-        arms, gamma, threshold = self._constraints
-        return (arms @ gamma.T <= threshold[None] + TOLERANCE).all(axis=1)
+        costs = self.actions.arms @ np.atleast_2d(self.gamma).T / self._cost_unit
+        return (costs <= self._agent_threshold + TOLERANCE).all(axis=1)
 
     @property
     def _best(self) -> np.ndarray:
@@ -239,10 +239,12 @@ def safe(
         stated += [None if cost_noise is None else x for x in np.resize(env.cost_noise, len(costs))]
         return dataclasses.replace(env, **bounds(env, sources, stated, coordinates, home))
 
-    # Whitening stretches small steps from the safe arm, which may be the only way to start.
-    choices = [build(whitened := whiten(offsets)), build(rescale(offsets))]
-    if any(source.fit for source in sources[1:]):
-        choices.append(build(shaped_by_fits(choices[0], sources[1:], whitened, home)))
+    choices = [build(whitened := whiten(offsets))]
+    if whitened.shape[1] > 1:
+        # Whitening stretches small steps from the safe arm, which may be the only way to start.
+        choices.append(build(rescale(offsets)))
+        if any(source.fit for source in sources[1:]):
+            choices.append(build(shaped_by_fits(choices[0], sources[1:], whitened, home)))
     env = _first_within_reach(choices) if exact else _quickest(choices)
     best, rounds = env._best_and_rounds()
     if rounds == np.inf:
@@ -262,13 +264,16 @@ def safe(
 
 def _quickest(choices: list[SafeArms]) -> SafeArms:
     """The first choice that certifies the best safe arm in good time, or else the quickest."""
-    tried = []
+    tried, hopeful = [], [(np.inf, choice) for choice in choices]
     for shrink in 0.5 ** np.arange(8):
-        for choice in choices:
+        before, hopeful = hopeful, []
+        for previous, choice in before:
             env = dataclasses.replace(choice, shrink=shrink)
             if (rounds := env._best_and_rounds()[1]) <= _FEW_ROUNDS:
                 return env
             tried.append((rounds, env))
+            if rounds <= previous:
+                hopeful.append((rounds, env))
     return min(tried, key=lambda pair: pair[0])[1]
 
 

@@ -132,7 +132,7 @@ def test_a_replay_keeps_its_budget_against_a_learner_that_picks_its_rows(delay):
     won = (np.arange(100) >= 80) * 1
     table = {"tell": won, "old": won, "new": 0.8 * won}
     env = data.conservative_replay(table, features="tell", rewards=["old", "new"], baseline="old")
-    env = jb.envs.Delayed(env, rounds=delay) if delay else env
+    env = jb.envs.Delayed(env, delay) if delay else env
     result = jb.simulate(A.LCBCE(Spoiler()), env, 20_000, trials=500, checkpoints=1)
     assert (result.violations > 0).mean() <= 0.01
     # The budget affords 2,000 such rounds.

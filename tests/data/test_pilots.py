@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import chi2
 
 import jaxbandit as jb
 from jaxbandit import data
@@ -104,7 +105,7 @@ def test_agents_for_independent_arms_run_on_a_fitted_ab_test():
     "pilot, agent",
     [(dose_pilot, A.LCLUCB()), (page_pilot, A.CLUCB()), (page_pilot, A.ConservativeUCB())],
 )
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_live_run_plays_as_its_simulated_deployment(pilot, agent, seed):
     world = pilot(seed)
     rounds = jb.simulate(agent, world, 300, trials=1, trajectories=1, dtype="float64").trajectories
@@ -129,12 +130,24 @@ def test_an_error_in_the_safe_arms_cost_is_learned():
     assert not result.violations.any() and (result.pulls.sel(arm=50) > 100_000).all()
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("agent", [A.CLUCB(), A.ConservativeUCB()])
+def test_a_live_run_on_a_fit_learns_from_a_log(agent):
+    run = jb.live.like(agent, page_pilot(1).told, 100)
+    run.learn(arm=list("abc") * 200, reward=[1, 0.93, 1.3] * 200)
+    for _ in range(50):
+        run.update(reward={"a": 1, "b": 0.93, "c": 1.3}[run.act()])
+    assert run.pulls[2] > 0 and run.table()["reward"].tolist() == pytest.approx(
+        [1, 0.93, 1.3], 0.01
+    )
+
+
 def test_the_baselines_range_is_the_textbook_one():
     y = np.random.default_rng(0).normal(5, 1, 800)
     fit = data.fit({"page": pd.Categorical(list("ab") * 400), "y": y}, "y", "page")
     env = data.conservative({"page": list("ab")}, reward=fit, baseline=0, noise=2)
-    # The stated noise is above the log's bound: 1.1447 is sqrt(798 / chi2.ppf(2e-7, 798)).
-    error = 1.1447 * fit.residual_sd * np.sqrt(2 * np.log(1e7) / 400)
+    # The stated noise is above the log's bound on its own, so that bound counts.
+    error = np.sqrt(798 / chi2.ppf(2e-7, 798)) * fit.residual_sd * np.sqrt(2 * np.log(1e7) / 400)
     expected = y[::2].mean() + np.array([-error, error])
     np.testing.assert_allclose(env.problem(10).baseline_range, expected, rtol=1e-4)
 
