@@ -5,6 +5,7 @@ take dollars for one and a probability for another. Each is measured from the sa
 unit that makes its parameter no longer than 1 and its noise no larger than the shared scale.
 """
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from jaxbandit.data.features import LONGEST
 from jaxbandit.envs.safe.base import SafeEnvironment
 from jaxbandit.envs.safe.linear import SafeLinear
 from jaxbandit.facts import checks
+from jaxbandit.facts.linear import SafeProblem
 from jaxbandit.fields import NumberRule, Numeric, number
 from jaxbandit.units import Units
 
@@ -40,6 +42,11 @@ class _Standard(SafeLinear):
 
     def validate(self) -> None:
         pass
+
+    def problem(self, horizon: Any) -> SafeProblem:
+        # Features are short on purpose, so the default ridge penalty must not follow them.
+        problem = super().problem(horizon)
+        return dataclasses.replace(problem, feature_bound=jnp.maximum(1, problem.feature_bound))
 
 
 class InUserUnits(SafeEnvironment):
