@@ -16,7 +16,7 @@ from jaxbandit.compiler.memory import ALIGNMENT, Region, stored_dtype
 from jaxbandit.compiler.scopes import Target
 
 # One warp to a block, so that 10,000 lanes still reach every multiprocessor.
-GPU = Target(lanes=1, stride=32, gpu=True, overlap=8)
+GPU = Target(lanes=1, stride=32, gpu=True)
 
 _ONE_THREAD = """
 {kernel.declarations}

@@ -147,17 +147,12 @@ def _column(fours: list[Value], column: int) -> Value:
     return in_each_four(*halves, (side, side + 1, lanes + side, lanes + side + 1))
 
 
-def store(
-    region: Region, shape: Sequence[int], index: Index, value: Value, postpone: bool = False
-) -> None:
+def store(region: Region, shape: Sequence[int], index: Index, value: Value) -> None:
     """Write the element at `index`, which must be in range."""
     addresses, kind = _addresses(value.scope, region, shape, index)
     for number, address in enumerate(addresses):
         part = widen(value, region.varying) if len(addresses) == 1 else lane(value, number)
         value.code.statement(f"store {part}, {kind}* {address.text}, {_align(region.dtype)}")
-        if postpone:
-            scope = value.code.current
-            scope.postponed.append(scope.lines.pop())
 
 
 def _align(dtype: np.dtype) -> str:

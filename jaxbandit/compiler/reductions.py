@@ -71,8 +71,7 @@ def _reduction(arrays: Arrays, result: Var, operands: Sequence[Tensor], fold: _F
                         sums[slot] = fold.add_term(sums[slot], index, (*outer, position))
                 return sums
 
-            block = chains * max(1, arrays.overlap(cost * len(indices)) // chains)
-            return arrays.in_blocks(fold.shape[-1], block, sums, add)
+            return arrays.in_blocks(fold.shape[-1], chains, sums, add)
 
         start = widen(fold.identity, varying or arrays.code.target.lanes == 1)
         sums = arrays.fold(fold.shape[:-1], [start] * len(indices) * chains, along_last_axis, 1000)

@@ -15,8 +15,6 @@ class Target:
     stride: int
     """How many lanes are interleaved in memory."""
     gpu: bool = False
-    overlap: int = 1
-    """How many passes of a loop over an array to write out, so that their loads overlap."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -32,14 +30,7 @@ class Scope:
     shared: bool
     """Whether it runs once for all lanes."""
     lines: list[str] = dataclasses.field(default_factory=list)
-    postponed: list[str] = dataclasses.field(default_factory=list)
-    """Stores that wait until the loads around them have been issued."""
     open: bool = True
-
-    def catch_up(self) -> None:
-        """Append the postponed stores."""
-        self.lines += self.postponed
-        self.postponed.clear()
 
 
 class Code:
@@ -95,5 +86,4 @@ class Code:
             scope.floor = scope
         with self.at(scope):
             yield scope
-        scope.catch_up()
         scope.open = False

@@ -32,7 +32,6 @@ Shape = tuple[int, ...]
 UNROLLED_AXIS = 16
 _SMALL_SIZE = 32
 _UNROLLED_WORK = 256
-_OVERLAPPED_COST = 24
 # Reading a formula recurses through its sources, and Python's stack is finite.
 _DEEPEST_FORMULA = 150
 
@@ -185,13 +184,7 @@ class Arrays:
             return state
 
         block = shape[0] if shape[0] <= budget else max(1, budget // 4 if cost <= 8 else 1)
-        block = max(block, self.overlap(cost) // max(inner, 1))
         return self.in_blocks(shape[0], block, start, rows)
-
-    def overlap(self, cost: int) -> int:
-        """How many passes of this cost to write out, so that they wait for memory together."""
-        most = self.code.target.overlap
-        return max(1, min(most, most * _OVERLAPPED_COST // max(cost, 1)))
 
     def in_blocks(
         self,
@@ -217,7 +210,7 @@ class Arrays:
         def write_one(index: Index, state: list[Value]) -> list[Value]:
             values = [self.element(tensor, index) for tensor in tensors]
             for region, value in zip(regions, values, strict=True):
-                store(region, shape, index, value, postpone=self.code.target.overlap > 1)
+                store(region, shape, index, value)
             return state
 
         if tensors[0].values is not None:
@@ -225,7 +218,6 @@ class Arrays:
                 write_one(index, [])
         else:
             self.fold(shape, [], write_one, sum(tensor.cost + 1 for tensor in tensors))
-        self.code.current.catch_up()
 
     def copy(self, tensor: Tensor, varying: bool = False) -> Region:
         """Write `tensor` to new memory."""

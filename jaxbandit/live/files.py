@@ -79,11 +79,11 @@ def _config(player: Player, problem: Problem, labels: Any, units: Units) -> dict
     scales = units._asdict()
     origin = scales.pop("origin")
     config = describe(run | {"labels": labels, "units": list(scales.values()), "origin": origin})
-    if not isinstance(player.problem, LinearProblem):
+    if not isinstance(problem, LinearProblem):
         return config
-    # A state is right for one penalty only, and the default follows the longest arm.
+    # Files of version 0.1.0 have the default as a number.
     with precision(player.dtype):
-        return with_regularization(config, float(player.problem.regularization))
+        return with_regularization(config, float(problem.regularization))
 
 
 def _with_saved_bounds(player: Player, saved: dict[str, Any]) -> Player:

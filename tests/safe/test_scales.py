@@ -53,12 +53,13 @@ def test_long_features_run_in_float32():
     assert not result.violations.any() and (result.pulls[:, 2] > 19_000).all()
 
 
-def test_a_longer_arm_cannot_change_a_live_runs_penalty(tmp_path):
-    def start(arms, **options):
-        facts = {"noise": 0.01, "norm_bound": 1000}
-        return jb.live.linear(A.LinUCB(**options), arms / 1000, 10, **facts)
+def test_a_live_run_follows_a_longer_arm_with_its_penalty(tmp_path):
+    def start(arms):
+        return jb.live.linear(A.LinUCB(), arms / 1000, 10, noise=0.01, norm_bound=2000)
 
-    start(ARMS[:4]).save(path := tmp_path / "run.nc")
-    with pytest.raises(ValueError, match=r"agent.regularization is 6.[34]\d*e-07 there"):
-        start(ARMS).restore(path)
-    assert start(ARMS, regularization=0.0008**2).restore(path).rounds == 0
+    run = start(ARMS[:4])
+    run.learn([2, 3], [0.8, 0.7])
+    run.save(tmp_path / "run.nc")
+    rewards = start(ARMS).restore(tmp_path / "run.nc").table()["reward"]
+    # In thousandths, lambda is 1.
+    np.testing.assert_allclose(rewards, ARMS @ [0.64 / 1.64, 0.49 / 1.49], rtol=1e-4)
