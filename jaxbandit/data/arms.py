@@ -248,7 +248,7 @@ def safe(
     env = _first_within_reach(choices) if exact else _quickest(choices)
     best, rounds = env._best_and_rounds()
     if rounds == np.inf:
-        obstacle = f"No safe agent can ever certify the best safe arm, {best!r}."
+        obstacle = f"Default agents can never certify the best safe arm, {best!r}."
     elif rounds > _MANY_ROUNDS:
         obstacle = f"Agents need about {rounds:.0e} rounds to certify the best safe arm, {best!r}."
     else:
