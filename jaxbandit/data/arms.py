@@ -18,7 +18,7 @@ from jaxbandit.data.outcomes import draw_within
 from jaxbandit.data.reach import rounds_to_certify
 from jaxbandit.data.safe_bounds import bounds, shaped_by_fits
 from jaxbandit.data.shares import menu, suggest_shares
-from jaxbandit.data.sources import Source, noise_of, terms_of
+from jaxbandit.data.sources import Source, check_threshold, noise_of, terms_of
 from jaxbandit.data.units import InUserUnits, looseness
 from jaxbandit.envs import SafeLinear
 from jaxbandit.envs.safe.base import hidden_of
@@ -246,6 +246,7 @@ def safe(
         if any(source.fit for source in sources[1:]):
             choices.append(build(shaped_by_fits(choices[0], sources[1:], whitened, home)))
     env = _first_within_reach(choices) if exact else _quickest(choices)
+    check_threshold(env.threshold, sources[1:])
     best, rounds = env._best_and_rounds()
     if rounds == np.inf:
         obstacle = f"Default agents can never certify the best safe arm, {best!r}."
@@ -254,7 +255,7 @@ def safe(
     else:
         return env
     if env.length_bounds is not None:
-        obstacle += " A longer log would narrow the fit's error, and exact=True ignores it."
+        obstacle += " That is by the fit, whose error a longer log would narrow."
     if share := env._first_share:
         suggest_shares(obstacle, share)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxbandit.names import find, spelling
 
-_TOTALS = {"total", "totals", "grand total", "sum"}
+_TOTALS = {"total", "totals", "grand total", "sum", "all"}
 
 
 def frame(name: str, given: Any) -> Any:

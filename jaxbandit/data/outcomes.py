@@ -31,7 +31,8 @@ def limits_from(name: str, given: Any, values: np.ndarray, subject: str) -> Limi
 def evident_limits(observed: np.ndarray) -> Limits | None:
     """The two values of a yes-or-no outcome, or None for any other."""
     values = np.unique(observed)
-    if np.isin(values, (0, 1)).all():
+    # A column of zeros alone does not tell what an event would have been worth.
+    if values.tolist() == [0, 1]:
         return 0.0, 1.0
     if len(values) == 2 and len(observed) >= _ROWS_FOR_TWO_VALUES:
         return float(values[0]), float(values[1])

@@ -33,6 +33,8 @@ class Fit:
     worst_row: Hashable
     limits: Limits | None
     """The lowest and the highest value that the target can take, if they are known."""
+    _guessed_limits: bool
+    _constant: bool
     _two_valued: bool
     _residual_scale: float
     """The sub-Gaussian scale of the residuals."""
@@ -95,7 +97,7 @@ def fit(log: Any, target: Any, features: Any, *, limits: Any = None) -> Fit:
     if target in [feature.name for feature in found]:
         raise ValueError(f"The column {target!r} is the target; leave it out of features.")
     observed, raw = columns.numbers(log, target), design(log, found)
-    if limits is None:
+    if guessed := limits is None:
         limits = evident_limits(observed)
     else:
         limits = limits_from("limits", limits, observed, f"The column {target!r}")
@@ -135,6 +137,8 @@ def fit(log: Any, target: Any, features: Any, *, limits: Any = None) -> Fit:
         largest_misfit=float(abs(residuals[worst])),
         worst_row=log.index[worst : worst + 1].tolist()[0],
         limits=limits,
+        _guessed_limits=guessed,
+        _constant=not np.ptp(observed),
         _two_valued=limits is not None and bool(np.isin(observed, limits).all()),
         _residual_scale=scale_of(residuals),
         _inverse=inverse,

@@ -42,6 +42,9 @@ class Source(NamedTuple):
             subject = f"The mean {source.name!r}"
             ends = limits_from(f"{argument}_limits", limits, source.means, subject)
             source = source._replace(limits=ends)
+        if source.fit and source.fit._constant and not source.limits:
+            # Its residuals are 0, which would make the fit look exact.
+            source = source._replace(noise=np.nan)
         if source.limits and (np.isnan(source.noise) or (source.fit and source.fit._two_valued)):
             # No outcome within the limits varies more, so it is always one of the two.
             source = source._replace(noise=scale_within(source.limits))
@@ -59,7 +62,8 @@ class Source(NamedTuple):
             return None
         scale = scale_within(self.limits) if self.limits else self._logged_scale(level)
         if stated is not None and not self.limits:
-            scale = min(scale, max(stated, self.fit._residual_scale))
+            trusted = max(stated, self.fit._residual_scale)
+            scale = trusted if self.fit._constant else min(scale, trusted)
         # What rounding leaves of an exact fit is no error.
         return Error(scale * self.spread) if scale > _LINEAR * np.ptp(self.means) else None
 
@@ -112,12 +116,28 @@ def noise_of(argument: str, given: Any, sources: list[Source]) -> Any:
         return given
     for source in sources:
         if np.isnan(source.noise):
+            constant = source.fit and source.fit._constant
+            cause = (
+                ", and a log in which the target never varies cannot show it" if constant else ""
+            )
             raise TypeError(
-                f"{argument} is missing; give the standard deviation of one observation of "
+                f"{argument} is missing{cause}; give the standard deviation of one observation of "
                 f"{source.name!r}, in its own units. If it is bounded, as clicks are, give "
                 f"{'reward' if argument == 'noise' else 'cost'}_limits instead."
             )
     return np.squeeze([source.noise for source in sources])
+
+
+def check_threshold(threshold: Any, costs: list[Source]) -> None:
+    """Raise if a cost's log has two values, and the threshold suggests that it has higher ones."""
+    for source, limit in zip(costs, np.resize(threshold, len(costs)), strict=True):
+        guessed = source.fit and source.fit._guessed_limits and source.limits == source.fit.limits
+        if guessed and source.limits and limit >= source.limits[1]:
+            raise ValueError(
+                f"threshold={limit:g} is no less than the higher of the two values that "
+                f"{source.name!r} has in its log, so the log cannot show what would break it. "
+                "Check its unit, or give jb.data.fit the cost's true limits=."
+            )
 
 
 def terms_of(arms: Any, names: Any, sources: list[Source]) -> np.ndarray:

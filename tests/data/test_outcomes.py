@@ -151,3 +151,26 @@ def test_a_replay_keeps_its_budget_against_a_learner_that_picks_its_rows(delay):
 def test_bad_arguments_are_named(changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         data.conservative(PAGES, reward="rate", baseline=0, **changes)
+
+
+def pilot(harms, threshold, **options):
+    log = {"mg": np.resize([0, 10, 20], len(harms)), "harm": harms}
+    doses = {"mg": np.arange(0, 101, 10)}
+    shared = {"reward": {"mg": 1}, "noise": 1, "safe_arm": 0, "label": "mg"}
+    cost = data.fit(log, "harm", "mg")
+    return data.safe(doses, cost=cost, threshold=threshold, **shared, **options)
+
+
+@pytest.mark.filterwarnings("ignore:.*certify the best safe arm")
+@pytest.mark.parametrize(("value", "threshold"), [(0, 10), (5, 6)])
+def test_a_pilot_that_never_varied_is_not_exact(value, threshold):
+    with pytest.raises(TypeError, match="cost_noise is missing, and a log in which the target"):
+        pilot([value] * 30, threshold)
+    # Neither kind of noise lets 30 such rows rule out a slope that is unsafe at 50 mg.
+    for given in ({"cost_limits": (0, 100)}, {"cost_noise": threshold - value}):
+        assert not pilot([value] * 30, threshold, **given).table()["certified_at_start"][50]
+
+
+def test_a_threshold_above_both_values_of_a_log_is_refused():
+    with pytest.raises(ValueError, match="threshold=7 is no less than the higher of the two"):
+        pilot([5] * 55 + [6] * 5, 7)

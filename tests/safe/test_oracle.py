@@ -30,7 +30,7 @@ def by_linprog(env):
 
 
 @pytest.mark.parametrize(
-    ("kind", "constraints"), [(Rays, 2), (Segments, 2), (Boxes, 1), (Boxes, 3)]
+    ("kind", "constraints"), [(Rays, 2), (Segments, 1), (Segments, 3), (Boxes, 1), (Boxes, 3)]
 )
 def test_the_oracle_earns_the_value_of_the_linear_program(kind, constraints):
     random, envs = np.random.default_rng(0), []

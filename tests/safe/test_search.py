@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.optimize import linprog
 
 import jaxbandit as jb
 from benchmarks.continuous_search import on_grid, random_features
@@ -60,40 +59,6 @@ def test_a_direction_with_negative_reward_is_no_trap(actions):
     env = SafeLinear(actions, [-0.9, 0.4], [0.1, 0.9], 0.5, 0.01, norm_bound=1)
     regret = run(NCS, env, 20_000, 4).regret.mean("trial").values
     assert regret[-1] - regret[-2] < 0.05 * 200 * 0.4 * 0.5 / 0.9
-
-
-@pytest.mark.parametrize("constraints", [1, 3])
-def test_the_optimum_of_boxes_and_segments_is_the_linear_programs(constraints):
-    random, boxes, segments = np.random.default_rng(0), [], []
-    for n in range(40):
-        low = random.uniform(-1, 0.5, (3, 4))
-        high = low + random.uniform(0, 1, (3, 4)) * (random.random((3, 4)) > 0.2)
-        low[0] = high[0] = 0
-        theta, gamma = random.uniform(-1, 1, 4), random.uniform(-1, 1, (constraints, 4))
-        if n % 4 == 0:  # Degenerate programs, with a whole face of optima.
-            gamma[0], gamma[-1, 0], theta[0] = theta, 0, 0
-        for envs, kind in ((boxes, Boxes), (segments, Segments)):
-            envs.append(SafeLinear(kind(low, high), theta, gamma, 0.2, 0.1))
-
-    def solve(env, corners, edges):
-        room = env.threshold - corners @ env.gamma.T
-        answers = [
-            linprog(-env.theta @ e, env.gamma @ e, r, bounds=(0, 1))
-            for e, r in zip(edges, room, strict=True)
-        ]
-        return max(
-            c @ env.theta - a.fun for c, a in zip(corners, answers, strict=True) if a.success
-        )
-
-    expected = [
-        solve(e, e.actions.low, list(map(np.diag, e.actions.high - e.actions.low))) for e in boxes
-    ]
-    np.testing.assert_allclose(optima(boxes), expected, atol=2e-5)
-    expected = [
-        solve(e, e.actions.starts, (e.actions.ends - e.actions.starts)[:, :, None])
-        for e in segments
-    ]
-    np.testing.assert_allclose(optima(segments), expected, atol=2e-6)
 
 
 @pytest.mark.parametrize("kind", [Fourier, Neural])
