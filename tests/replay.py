@@ -19,6 +19,7 @@ KERNEL = "fused"
 
 def batch_of(agent, env, horizon, trials=1, seed=0):
     one = trial.Job(agent, env, np.int32(horizon), np.uint32(seed), np.uint32(0), np.uint32(0))
+    one = one._replace(storage=trial.Storage(env.longest_wait()))
     return Batch.of(one._replace(trial=np.arange(trials, dtype=np.uint32)), one, trials)
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import jaxbandit as jb
 from benchmarks import problems, sweep
+from benchmarks.options import options
 from jaxbandit.compiler import GPU, cuda
 from jaxbandit.engine.fused import plan_rounds
 from tests.compiler.simulator import REAL_CARD
@@ -30,7 +31,20 @@ def beyond_the_sweep():
     coins = jb.envs.SafeLinear(
         [[0.1, 0], [0.3, 0.6]], [1, 0.5], [[1, 0], [0, 1]], 0.5, distribution="bernoulli"
     )
-    return {
+    log = {"page": pd.Categorical(["a", "b"] * 20), "click": [1, 0, 1, 1, 0] * 8}
+    fitted = jb.data.conservative(
+        {"page": ["a", "b"]}, reward=jb.data.fit(log, "click", "page"), baseline="a", label="page"
+    )
+    replayed = jb.data.conservative_replay(
+        cases, features=["age"], rewards=["rest", "knife"], baseline="rest"
+    )
+    changed = {
+        name: (A.NCSLUCB(), env) for name, env, more in options(problems.finite(5, 2)) if not more
+    }
+    return changed | {
+        "a fitted baseline": (A.CLUCB(), fitted),
+        "conservative replay": (A.LCBCE(A.LinUCB()), replayed),
+        "a late episode": (A.LCBCE(A.UCBVI()), jb.envs.Delayed(jb.instances.random_mdp(), 3)),
         "SafeOracle": (A.SafeOracle(), problems.finite(5, 2)),
         "conservative contexts": (A.LCBCE(A.LinUCB()), classification()),
         "replay": (A.NCSCLUCB(), replay),
@@ -52,10 +66,10 @@ def kinds():
 KINDS = kinds() | beyond_the_sweep()
 
 
-def assemble(ptx, card, folder, *options):
+def assemble(ptx, card, folder, *flags):
     assembler = Path(pytest.importorskip("nvidia.cuda_nvcc").__path__[0], "bin", "ptxas")
     (folder / "kernel.ptx").write_text(ptx())
-    command = [assembler, "-v", f"-arch={card}", *options, "kernel.ptx"]
+    command = [assembler, "-v", f"-arch={card}", *flags, "kernel.ptx"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
 
 

@@ -41,7 +41,7 @@ def test_new_values_compile_nothing(engine, compilations):
     class Fresh(jb.agents.NCSLUCB):
         pass
 
-    jb.simulate(Fresh(iota=0.1), ENV, 100, 4, engine=engine)
+    jb.simulate(Fresh(iota=0.1, regularization=1), ENV, 100, 4, engine=engine)
     assert compilations
     compilations.clear()
     other = jb.envs.SafeLinear(np.eye(5, 2, dtype=int), [1, 0], [0, 1], threshold=1, noise=0)
