@@ -133,12 +133,16 @@ def caller(case: Case, engine: str = "auto") -> Callable[[int], Any]:
     )
 
 
+def baseline(case: Case, horizon: int) -> Any:
+    """Textbook JAX, as a jitted function of one key for each trial."""
+    family = safe if isinstance(case.env, jb.envs.SafeLinear) else conservative
+    return family.runner(case.agent, case.env, horizon)
+
+
 def textbook_rate(case: Case, horizon: int) -> float:
     """The baseline's warm steps/s."""
-    family = safe if isinstance(case.env, jb.envs.SafeLinear) else conservative
-    run = family.runner(case.agent, case.env, horizon)
     keys = jax.random.split(jax.random.key(0), case.trials)
-    compiled = run.lower(keys).compile()
+    compiled = baseline(case, horizon).lower(keys).compile()
     return case.trials * horizon / measure.best_of(2, lambda: compiled(keys))
 
 

@@ -28,7 +28,7 @@ def runner(agent, env, horizon):
     """
     episodic = hasattr(env, "episode_length")
     play = _episode(env) if episodic else _pull(env)
-    wrapped = hasattr(agent, "learner")
+    wrapped = isinstance(agent, A.LCBCE | A.BudgetExploration | A.BudgetFirst)
     learner = _learner(agent.learner if wrapped else agent, env, horizon)
     guard = _guard(agent, env, horizon) if wrapped else None
     best, baseline_value = env.optimal_value, env.baseline_value
@@ -95,7 +95,7 @@ def _episode(env):
 
 
 def _learner(agent, env, horizon):
-    if isinstance(agent, A.UCB):
+    if isinstance(agent, A.UCB | A.ConservativeUCB):
         return _ucb(agent, env)
     if isinstance(agent, A.UCBVI | A.LSVIUCB):
         if agent.constants != "practical":
@@ -151,12 +151,8 @@ def _regress(inverse, sums, x, reward):
 
 def _linucb(agent, env, horizon):
     arms, base, v0 = jnp.array(env.actions.arms), int(env.baseline), env.baseline_value
-    d, lam, alpha, sigma = (
-        arms.shape[1],
-        float(agent.regularization or 1),
-        float(env.alpha),
-        _sigma(env),
-    )
+    d, alpha, sigma = arms.shape[1], float(env.alpha), _sigma(env)
+    lam = float(agent.regularization or 1)
     delta = float(agent.delta) / (2 if isinstance(agent, A.CLUCB2) else 1)
     problem = env.problem(horizon)
     growth = 1 + horizon * float(problem.feature_bound) ** 2 / lam
