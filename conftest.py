@@ -4,6 +4,8 @@ import os
 
 import jax
 import matplotlib
+import pytest
+from matplotlib import pyplot
 
 matplotlib.use("Agg")
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -21,3 +23,10 @@ def pytest_configure(config):
         from tests import replay
 
         replay.KERNEL = "cuda"
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    """Figures are global, so one that stayed open would reach the process's next test."""
+    yield
+    pyplot.close("all")

@@ -36,7 +36,8 @@ def entry(name, value):
         isinstance(value, type) and issubclass(value, Exception)
     ):
         parameters = inspect.signature(value).parameters.values()
-        bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+        public = [p for p in parameters if p.name != "self" and p.name[0] != "_"]
+        bare = [p.replace(annotation=p.empty) for p in public]
         call = str(inspect.Signature(bare)).replace(repr(dataclasses.MISSING), "...")
     summary = " ".join(inspect.getdoc(value).split("\n\n")[0].split())
     return f"- `{name}{call}`  \n  {summary}"

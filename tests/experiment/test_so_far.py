@@ -2,7 +2,6 @@
 
 import datetime
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,8 +37,7 @@ def so_far(tmp_path, monkeypatch):
             run(resume=tmp_path / "run.nc")
         return jb.load(tmp_path / "run.nc")
 
-    yield load
-    plt.close("all")
+    return load
 
 
 def legend(ax):
@@ -128,7 +126,6 @@ def test_a_heatmap_and_the_pulls_leave_out_what_is_behind(tmp_path, monkeypatch)
     assert result.pulls.isnull().all(("delta", "trial", "arm")).values.tolist() == [False, True]
     with pytest.raises(ValueError, match="no trial has reached the horizon"):
         jb.plot.pulls(result.sel(kappa=2))
-    plt.close("all")
 
 
 def test_a_run_that_has_recorded_nothing(so_far):
